@@ -1,0 +1,3 @@
+from streamica.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The stages as processes, and what keeps them running."""

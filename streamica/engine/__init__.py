@@ -1,0 +1,1 @@
+"""The state of a stream, with no sockets, files, threads or clock."""

@@ -1,0 +1,53 @@
+"""When things happen, in samples, so that neither block size nor the clock changes a result."""
+
+import math
+
+from streamica.errors import InputError
+from streamica.records import StreamInfo
+from streamica.settings import MAX_WINDOW_BYTES, Settings
+
+_SAMPLE_BYTES = 8
+_DEFAULT_WINDOW_BYTES = 512 * 2**20
+_LONGEST_CHECK_S = 1.0
+
+
+def checks_per_refit(info: StreamInfo, settings: Settings) -> int:
+    """Slow refits are preceded by several checks, so that a change is still met at once."""
+    return math.ceil(settings.refit_s / max(_LONGEST_CHECK_S, 1 / info.sample_rate))
+
+
+def check_interval(info: StreamInfo, settings: Settings) -> int:
+    """A refit can fall due only where the sample index is a multiple of this."""
+    return max(1, round(settings.refit_s * info.sample_rate / checks_per_refit(info, settings)))
+
+
+def fewest_samples(channels: int) -> int:
+    """The shortest window that a model is fitted to."""
+    return max(64, 10 * channels)
+
+
+def window_samples(info: StreamInfo, settings: Settings) -> int:
+    """The window's length. Raises `InputError` if it is too short to solve or too long to hold."""
+    channels = len(info.channels)
+    row_bytes = channels * _SAMPLE_BYTES
+    if settings.window_s is None:
+        # 25 n² samples is the field's rule. Few channels still gain from two minutes of signal.
+        two_minutes = min(max(round(120 * info.sample_rate), 2_000), 120_000)
+        return min(max(25 * channels**2, two_minutes), _DEFAULT_WINDOW_BYTES // row_bytes)
+    length = settings.window_s * info.sample_rate
+    if length < fewest_samples(channels):
+        raise InputError(
+            f"window_s = {settings.window_s:g} holds {length:.0f} samples, too few for {channels} channels. "
+            f"Use at least {fewest_samples(channels) / info.sample_rate:.3g}."
+        )
+    if length * row_bytes > MAX_WINDOW_BYTES:
+        raise InputError(
+            f"window_s = {settings.window_s:g} needs more than the limit of {MAX_WINDOW_BYTES // 2**30} GiB. "
+            f"Use at most {MAX_WINDOW_BYTES // row_bytes / info.sample_rate:.0f}."
+        )
+    return round(length)
+
+
+def window_bytes(info: StreamInfo, settings: Settings) -> int:
+    """Memory for the window's samples."""
+    return window_samples(info, settings) * len(info.channels) * _SAMPLE_BYTES

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Samples are rows, and an unmixing matrix has one row per component."""

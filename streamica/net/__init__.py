@@ -1,0 +1,1 @@
+"""ZeroMQ sockets and the clients that use them."""

@@ -1,0 +1,108 @@
+"""The frozen data that passes between stages. Sample arrays are (samples, channels)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from streamica import mne_export
+from streamica.errors import InputError
+from streamica.settings import MAX_CHANNELS, MAX_SAMPLE_RATE, Settings
+
+ModelState = Literal["warming_up", "good", "undetermined", "stale"]
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """What a stream holds. `units` and `types` ("eeg", "eog", ...) are empty or have one entry a channel."""
+
+    channels: tuple[str, ...]
+    sample_rate: float
+    name: str = "default"
+    units: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        count = len(self.channels)
+        if not 1 <= count <= MAX_CHANNELS:
+            raise InputError(f"a stream has 1 to {MAX_CHANNELS} channels, not {count}. Select channels.")
+        if not 0 < self.sample_rate <= MAX_SAMPLE_RATE:
+            raise InputError(f"the sample rate must be above 0 and at most 10 MHz, not {self.sample_rate}.")
+        if any(len(labels) not in (0, count) for labels in (self.units, self.types)):
+            raise InputError(f"units and types need one entry for each of the {count} channels, or none.")
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive samples from index `start`. A start past the previous block's end is a gap."""
+
+    start: int
+    samples: np.ndarray
+    timestamps: np.ndarray | None = None  # seconds on the source's clock, one a sample
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.samples)
+
+    def split(self, step: int) -> Iterator["Block"]:
+        """This block in pieces, cut wherever the sample index is a multiple of `step`."""
+        first = 0
+        while first < len(self.samples):
+            last = first + step - (self.start + first) % step
+            times = None if self.timestamps is None else self.timestamps[first:last]
+            yield Block(self.start + first, self.samples[first:last], times)
+            first = last
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened at a sample index. `channels` names the sensors concerned, if any."""
+
+    kind: str
+    sample: int
+    message: str
+    channels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One separation: `sources = (samples - mean) @ unmixing.T`, over all channels, in the input's units."""
+
+    version: int
+    valid_from: int  # the sample index at which the model's window ended
+    channels: tuple[str, ...]
+    ids: tuple[int, ...]  # one lasting id per row of `unmixing`
+    mean: np.ndarray  # (n,)
+    unmixing: np.ndarray  # (k, n); a channel that is left out has a zero column
+    mixing: np.ndarray  # (n, k)
+    state: ModelState
+    quality_db: np.ndarray  # (k,) each component's estimated signal-to-interference ratio
+    window_samples: int  # how many samples it was learnt from
+    labels: tuple[str, ...] = ()  # empty, or one per row: "eye", "muscle", ... or ""
+    # What the next solve continues from. Checkpoints keep it; subscribers are not sent it.
+    resume: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+
+    def to_mne(self, info: Any) -> Any:
+        """This model as an `mne.preprocessing.ICA` for data described by the `mne.Info`."""
+        return mne_export.to_ica(self, info)
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """Everything that one solve needs, so that any process can run it."""
+
+    info: StreamInfo
+    settings: Settings
+    end: int  # the sample index at which the window ends
+    previous: Model | None
+    arrays: dict[str, np.ndarray]  # the window's statistics; see `engine.learner`
+    recent: np.ndarray | None = None  # the latest conditioned samples, when labelling asks for them
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """What one solve gave. With no model, the last one stays in force."""
+
+    model: Model | None
+    events: tuple[Event, ...] = ()

@@ -1,0 +1,52 @@
+"""How one stream is separated, and the limits on any stream."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+
+from streamica.errors import InputError
+
+MAX_CHANNELS = 1024
+MAX_SAMPLE_RATE = 10_000_000.0
+MAX_WINDOW_BYTES = 4 * 2**30
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+ContrastName = Literal["sica", "eml", "aml", "aeml", "massfoc", "mk", "ml", "mk-", "ml-"]
+ContrastWeights = tuple[Literal["gamma", 1, -1], Annotated[float, Field(ge=0, le=1)]]
+
+
+class Options(BaseModel):
+    """Frozen values that refuse unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """Validate `values`, with the first fault as a one-line error."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+        key = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
+        if fault["type"] != "extra_forbidden":
+            raise InputError(f"setting {key} = {fault['input']!r} is not valid: {fault['msg']}.")
+        known = {*cls.model_fields, *Settings.model_fields}
+        close = get_close_matches(str(fault["loc"][-1]), known, n=1)
+        raise InputError(f"unknown setting {key!r}. " + (f"Did you mean {close[0]!r}?" if close else "Remove it."))
+
+
+class Settings(Options):
+    """One stream's settings. Where a value is None, it is chosen from the channel count and rate."""
+
+    solver: Literal["jacobi", "labica"] = "jacobi"
+    contrast: ContrastName | ContrastWeights = "sica"
+    window_s: Positive | None = None
+    refit_s: Positive = 1.0
+    refine: bool = True
+    robust: bool = True
+    detect_changes: bool = True
+    highpass_hz: NonNegative | None = None
+    notch_hz: Positive | None = None
+    remove: tuple[StrictInt | str, ...] = ()
