@@ -1,0 +1,207 @@
+"""Messages as bytes: a topic frame `KIND/STREAM/` and one msgpack map. docs/protocol.md specifies them."""
+
+import dataclasses
+import math
+import reprlib
+from collections.abc import Sequence
+from functools import cache
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+import msgpack
+import numpy as np
+
+from streamica.errors import InputError, ProtocolError
+from streamica.records import Block
+from streamica.settings import Options
+
+PROTOCOL = 1
+MAX_NAME_BYTES = 200
+MAX_INDEX = 2**62
+
+Fields = dict[str, Any]
+Frames = list[bytes]
+T = TypeVar("T")
+
+_DTYPES = {name: np.dtype(name) for name in ("<f8", "<f4", "<i8", "<i4", "<i2", "|b1")}
+_MOST_DIMENSIONS = 8
+_MOST_ITEMS = 1_000_000
+
+
+def topic(kind: str, stream: str = "") -> bytes:
+    return f"{kind}/{stream}/".encode()
+
+
+def check_name(name: str) -> str:
+    """A stream's name goes into topics, so it cannot hold their separator."""
+    if not name or "/" in name or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
+        raise InputError(
+            f"{reprlib.repr(name)} cannot name a stream. Use 1 to {MAX_NAME_BYTES} bytes of text with no slash."
+        )
+    return name
+
+
+def encode(kind: str, stream: str, fields: Fields) -> Frames:
+    """One message. Values may be arrays, NumPy scalars and records."""
+    body = msgpack.packb({"protocol": PROTOCOL, "stream": stream, **fields}, default=_plain)
+    return [topic(kind, stream), body]
+
+
+def decode(frames: Sequence[bytes], most_items: int = _MOST_ITEMS) -> tuple[str, str, Fields]:
+    """A message's kind, stream and fields. Take values from the fields with `read`, which checks them."""
+    if len(frames) != 2:
+        raise ProtocolError(f"a message has two frames, a topic and a map, not {len(frames)}.")
+    parts = frames[0][: 2 * MAX_NAME_BYTES].decode(errors="replace").split("/")
+    if len(parts) != 3 or parts[2]:
+        raise ProtocolError(f"the topic {reprlib.repr(frames[0][:80])} is not of the form KIND/STREAM/.")
+    fields = _unpack(frames[1], most_items)
+    if not isinstance(fields, dict):
+        raise ProtocolError("the second frame is not a msgpack map.")
+    if fields.get("protocol") != PROTOCOL:
+        raise ProtocolError(
+            f"protocol is {reprlib.repr(fields.get('protocol'))}; this end speaks {PROTOCOL}."
+        )
+    return parts[0], parts[1], fields
+
+
+def fields_of(record: Any, without: str = "") -> Fields:
+    return {
+        field.name: getattr(record, field.name)
+        for field in dataclasses.fields(record)
+        if field.name != without
+    }
+
+
+def block_fields(block: Block, after: int) -> Fields:
+    """`after` is where the sender's previous block ended: it tells a true gap from a lost message."""
+    fields = {"start": block.start, "after": after, "samples": block.samples}
+    if block.timestamps is not None:
+        fields["timestamps"] = block.timestamps
+    return fields
+
+
+def read_block(fields: Fields) -> tuple[Block, int]:
+    """The block, and where the one before it ended."""
+    start = read(fields, "start", int)
+    after = read(fields, "after", int, default=start)
+    samples = read(fields, "samples", np.ndarray)
+    timestamps = read(fields, "timestamps", np.ndarray, default=None)
+    if not 0 <= after <= start <= MAX_INDEX:
+        raise ProtocolError(f"start is {start} and after is {after}; they need 0 <= after <= start <= 2^62.")
+    if samples.ndim != 2:
+        raise ProtocolError(f"samples has shape {samples.shape}, not (samples, channels).")
+    if timestamps is not None and timestamps.shape != samples.shape[:1]:
+        raise ProtocolError(
+            f"timestamps has shape {timestamps.shape}, not one for each of {len(samples)} samples."
+        )
+    return Block(start, samples, timestamps), after
+
+
+def read(fields: Fields, key: str, expected: Any, default: Any = ...) -> Any:
+    """`fields[key]` as the `expected` type: a plain type, an array, a record, or a tuple or dict of those."""
+    value = fields.get(key)
+    if value is None and default is not ...:
+        return default
+    return _convert(value, expected, key)
+
+
+def read_record(fields: Fields, record: type[T]) -> T:
+    """A record from its fields. Unknown fields are ignored."""
+    values = {
+        name: _convert(fields.get(name), expected, name)
+        for name, expected, required in _layout(record)
+        if required or name in fields
+    }
+    try:
+        return record(**values)
+    except InputError as error:
+        raise ProtocolError(str(error)) from error
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        if value.dtype.str not in _DTYPES:
+            value = value.astype("<i8" if value.dtype.kind in "iu" else "<f8")
+        return {"dtype": value.dtype.str, "shape": value.shape, "data": value.ravel().data}
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.model_dump() if isinstance(value, Options) else fields_of(value)
+
+
+def _unpack(body: bytes, most_items: int) -> Any:
+    left = most_items
+
+    def count(container: Any) -> Any:  # a megabyte of empty maps would otherwise become 69 MB
+        nonlocal left
+        left -= len(container) + 1
+        if left < 0:
+            raise ProtocolError(f"the map holds more than {most_items} values. Send numbers as an array.")
+        return container
+
+    longest = min(most_items, len(body))
+    try:
+        return msgpack.unpackb(
+            body, object_hook=count, list_hook=count, max_array_len=longest, max_map_len=longest
+        )
+    except (ValueError, TypeError, OverflowError) as error:
+        reason = str(error)[:80] or type(error).__name__
+        raise ProtocolError(f"the second frame is not valid msgpack ({reason}).") from error
+
+
+@cache
+def _layout(record: Any) -> list[tuple[str, Any, bool]]:
+    hints = get_type_hints(record)
+    return [
+        (field.name, hints[field.name], field.default is field.default_factory is dataclasses.MISSING)
+        for field in dataclasses.fields(record)
+    ]
+
+
+def _convert(value: Any, expected: Any, key: str) -> Any:
+    given = type(value)
+    if given is expected:
+        return value
+    if expected is np.ndarray and given is dict:
+        return _array(value, key)
+    if expected is float and given is int:
+        return float(value)
+    origin, arguments = get_origin(expected), get_args(expected)
+    if origin is UnionType and type(None) in arguments:
+        return None if value is None else _convert(value, arguments[0], key)
+    if origin is Literal and given is str:
+        return value  # a newer sender may know more states
+    if origin is tuple and given is list:
+        return tuple(
+            [item if type(item) is arguments[0] else _convert(item, arguments[0], key) for item in value]
+        )
+    if origin is dict and given is dict:
+        return {name: _convert(item, arguments[1], key) for name, item in value.items()}
+    if given is dict and dataclasses.is_dataclass(expected) and isinstance(expected, type):
+        return read_record(value, expected)
+    if given is dict and origin is None and issubclass(expected, Options):
+        return expected.checked(value)
+    if value is None:
+        raise ProtocolError(f"{key} is missing.")
+    wanted = {np.ndarray: "an array map", tuple: "a list"}.get(origin or expected, expected.__name__)
+    raise ProtocolError(f"{key} holds {given.__name__}, where {wanted} belongs.")
+
+
+def _array(value: Fields, key: str) -> np.ndarray:
+    name, shape, data = value.get("dtype"), value.get("shape"), value.get("data")
+    if type(name) is not str or name not in _DTYPES:
+        raise ProtocolError(f"{key} has dtype {reprlib.repr(name)}. Use one of {', '.join(_DTYPES)}.")
+    if (
+        type(shape) is not list
+        or len(shape) > _MOST_DIMENSIONS
+        or any(type(n) is not int or n < 0 for n in shape)
+    ):
+        raise ProtocolError(f"{key} has shape {reprlib.repr(shape)}, which is not a list of lengths.")
+    dtype = _DTYPES[name]
+    if type(data) is not bytes or len(data) != math.prod(shape) * dtype.itemsize:
+        raise ProtocolError(
+            f"{key} needs {math.prod(shape) * dtype.itemsize} bytes of bin data for shape {shape}."
+        )
+    try:
+        return np.ndarray(shape, dtype, data).copy()  # writable, or numba would compile every kernel again
+    except (ValueError, OverflowError) as error:  # empty, yet with a length that NumPy cannot hold
+        raise ProtocolError(f"{key} has the impossible shape {shape}.") from error
