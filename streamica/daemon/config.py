@@ -1,0 +1,155 @@
+"""The daemon's configuration: a TOML file, overridden by flags."""
+
+import tomllib
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, StrictInt, field_serializer
+
+from streamica.errors import InputError
+from streamica.settings import MAX_CHANNELS, NonNegative, Options, Positive, Settings
+
+Count = Annotated[StrictInt, Field(ge=1)]
+Text = Annotated[str, Field(min_length=1)]
+
+_MAX_FILE_BYTES = 4 * 2**20
+_PATH_KEYS = ("input", "state", "record", "keys", "token_file")
+_LIVE_INPUTS = ("lsl:", "sub:")
+
+
+class Stages(Options):
+    """Where stages that are started one by one meet."""
+
+    moments: Text | None = None
+    solver: Text | None = None
+
+
+class Limits(Options):
+    """What the daemon takes on before it refuses a sender."""
+
+    streams: Count = 1000
+    channels: Annotated[Count, Field(le=MAX_CHANNELS)] = MAX_CHANNELS
+    block_bytes: Count = 16 * 2**20
+    window_bytes: Count = 16 * 2**30  # all streams together
+    idle_s: Positive = 600.0  # a producer's stream is closed after this much silence
+
+
+class LslOutlets(Options):
+    """Which results are offered as LSL streams."""
+
+    cleaned: bool = False
+    sources: bool = False
+
+
+class Config(Options):
+    """Everything that `streamica run` and `streamica stage` can be told."""
+
+    input: Text | None = None
+    speed: NonNegative = 1.0
+    wait_for_subscriber: bool = False
+    name: Text | None = None
+    channels: tuple[str, ...] = ()
+    sample_rate: Positive | None = None
+    listen: Text | None = None
+    publish: Text | None = None
+    publish_samples: Text | None = None
+    control: Text | None = None
+    state: Path | None = None
+    record: Path | None = None
+    http: Text | None = None
+    token_file: Path | None = None
+    keys: Path | None = None
+    scheduler: Text | None = None
+    workers: Count | None = None
+    hang_s: Positive = 10.0
+    settings: Settings = Settings()
+    streams: dict[str, Settings] = Field(default_factory=dict)
+    stages: Stages = Stages()
+    limits: Limits = Limits()
+    lsl: LslOutlets = LslOutlets()
+
+    @field_serializer("streams")
+    def _only_own_keys(self, streams: dict[str, Settings]) -> dict[str, dict[str, Any]]:
+        return {name: own.model_dump(exclude_unset=True) for name, own in streams.items()}
+
+    def settings_for(self, stream: str, requested: dict[str, Any] | None = None) -> Settings:
+        """[settings], overlaid by what the stream's producer requested and then by [streams.NAME]."""
+        own = self.streams.get(stream, Settings()).model_dump(exclude_unset=True)
+        return Settings.checked(self.settings.model_dump() | (requested or {}) | own)
+
+
+_TABLES: dict[str, type[Options]] = {
+    "settings": Settings,
+    "stages": Stages,
+    "limits": Limits,
+    "lsl": LslOutlets,
+}
+
+
+def load_config(path: Path | None = None, **flags: Any) -> Config:
+    """Read a configuration. A flag is a top-level key or a stream setting; None and () mean not given."""
+    given = {key: value for key, value in flags.items() if value not in (None, ())}
+    for_streams = {key: given.pop(key) for key in Settings.model_fields if key in given}
+    values = _read(Path(path)) if path else {}
+    defaults = values.get("settings", {})
+    streams = {name: own | for_streams for name, own in values.get("streams", {}).items()}
+    return Config.checked(values | given | {"settings": defaults | for_streams, "streams": streams})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """The file's checked values, with its paths taken from the file's own folder."""
+    try:
+        values = _parse(path)
+        _refuse_unknown_keys(values)
+        Config.checked(values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    for key in _PATH_KEYS:
+        if key in values and not values[key].startswith(_LIVE_INPUTS):
+            values[key] = str(path.parent / Path(values[key]).expanduser())
+    return values
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
+            raise InputError("too large for a configuration (4 MiB). Give a recording with --input.")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{error.strerror}. `streamica init` writes a configuration.") from error
+    except UnicodeDecodeError as error:
+        raise InputError("not UTF-8 text. Save it as UTF-8; give a recording with --input.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}.") from error
+
+
+def _refuse_unknown_keys(values: dict[str, Any]) -> None:
+    _check_table("", values, Config.model_fields)
+    for name, options in _TABLES.items():
+        _check_table(name, values.get(name, {}), options.model_fields)
+    if isinstance(streams := values.get("streams"), dict):
+        for name, table in streams.items():
+            _check_table(f"streams.{name}", table, Settings.model_fields)
+
+
+def _check_table(name: str, table: Any, known: Iterable[str]) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{name!r} must be a table, such as [settings] or [streams.NAME].")
+    for key in table:
+        if key not in known:
+            place = f" under {f'[{name}]'!r}" if name else ""
+            raise InputError(f"unknown key {key!r}{place}. {_remedy(key, known)}")
+
+
+def _remedy(key: str, known: Iterable[str]) -> str:
+    if key in Config.model_fields:
+        return "Move it above the first [table]."
+    for name, options in _TABLES.items():
+        if key in options.model_fields:
+            return f"Move it under [{name}]."
+    close = get_close_matches(key.lower(), known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else "`streamica init -` lists the keys."
