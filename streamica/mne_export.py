@@ -1,1 +1,81 @@
-"""A model as an MNE ICA object."""
+"""A model as an MNE ICA object, which MNE plots, saves and applies with the same result."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from streamica.errors import InputError, import_extra
+
+_PREFIXES = {"": 1.0, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "µ": 1e-6, "\u03bc": 1e-6, "micro": 1e-6}
+_PREFIXES |= {"n": 1e-9, "nano": 1e-9, "p": 1e-12, "f": 1e-15}
+_MNE_LABELS = {"eye": "eog", "heart": "ecg", "line": "line_noise", "channel": "ch_noise"}
+
+
+class Separation(Protocol):
+    """The part of `records.Model` that is exported."""
+
+    @property
+    def channels(self) -> tuple[str, ...]: ...
+    @property
+    def mean(self) -> np.ndarray: ...
+    @property
+    def unmixing(self) -> np.ndarray: ...
+    @property
+    def mixing(self) -> np.ndarray: ...
+    @property
+    def labels(self) -> tuple[str, ...]: ...
+    @property
+    def window_samples(self) -> int: ...
+
+
+def si_factor(unit: str) -> float:
+    """What turns values in `unit` into the volts, teslas or siemens that MNE works in; 1 if unknown."""
+    match = re.fullmatch(r"(.*?)(?:[Vv]|[Vv]olts?|T|T/m|S)", unit.strip())
+    return _PREFIXES.get(match[1].lower(), 1.0) if match else 1.0
+
+
+def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:
+    """The model as an `mne.preprocessing.ICA` for data described by the `mne.Info`.
+
+    `units` are those of the samples that the model was learnt from, where they were not MNE's.
+    Component i is the model's row i.
+    """
+    mne = import_extra("mne", "eeg", "export to MNE")
+    picks = _picks(model.channels, info["ch_names"])
+    order = np.argsort(picks)  # MNE takes the channels in the data's order
+    factors = np.array([si_factor(unit) for unit in units] or [1.0] * len(picks))[order]
+    unmixing, mixing = model.unmixing[:, order], model.mixing[order]
+    count = len(unmixing)
+    # MNE divides by the pre-whitener first, which evens out channels in very different units.
+    spread = np.linalg.norm(mixing, axis=1)
+    spread[spread == 0] = 1.0
+    basis = np.linalg.svd(unmixing * spread)[2]
+
+    ica = mne.preprocessing.ICA(n_components=count, method="infomax", verbose="error")
+    ica.info = mne.pick_info(info, sorted(picks), verbose="error")
+    ica.ch_names = list(ica.info["ch_names"])
+    ica.pre_whitener_ = (spread * factors)[:, None]
+    ica.pca_mean_ = model.mean[order] / spread
+    ica.pca_components_ = basis
+    ica.pca_explained_variance_ = np.sum((basis @ (mixing / spread[:, None])) ** 2, axis=1)
+    ica.unmixing_matrix_ = (unmixing * spread) @ basis[:count].T
+    ica.mixing_matrix_ = np.linalg.inv(ica.unmixing_matrix_)
+    ica.n_components_, ica.n_samples_, ica.n_iter_ = count, model.window_samples, 0
+    ica.current_fit, ica.reject_ = "raw", None
+    ica._ica_names = [f"ICA{row:03d}" for row in range(count)]
+    for row, label in enumerate(model.labels):
+        if label:
+            ica.labels_.setdefault(_MNE_LABELS.get(label, label), []).append(row)
+    return ica
+
+
+def _picks(channels: Sequence[str], available: Sequence[str]) -> list[int]:
+    """Where each channel is in the info, also after MNE's users have tidied "Fp1." into "Fp1"."""
+    places = {name.strip(". ").lower(): i for i, name in enumerate(available)}
+    places |= {name: i for i, name in enumerate(available)}
+    picks = [places.get(name, places.get(name.strip(". ").lower(), -1)) for name in channels]
+    if missing := [name for name, pick in zip(channels, picks, strict=True) if pick < 0]:
+        raise InputError(f"the info lacks the model's channels {', '.join(missing)}. Rename them to match.")
+    return picks

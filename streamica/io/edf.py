@@ -1,0 +1,175 @@
+"""Reading EDF, BDF and their "+" forms, a few data records at a time.
+
+The records are decoded here because edfio holds a whole BDF in memory and keeps the start times of
+discontinuous records to itself, and MNE joins such records silently.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from streamica.errors import InputError
+from streamica.io.recording import Annotation, Column, Piece, Recording, row_ranges, split_at_gaps
+
+FILE_FIELDS = {"version": 8, "patient": 80, "recording": 80, "date": 8, "time": 8, "header_bytes": 8}
+FILE_FIELDS |= {"variant": 44, "records": 8, "duration": 8, "signals": 4}
+SIGNAL_FIELDS = {"label": 16, "transducer": 80, "unit": 8, "physical_min": 8, "physical_max": 8}
+SIGNAL_FIELDS |= {"digital_min": 8, "digital_max": 8, "prefilter": 80, "samples": 8, "reserved": 32}
+RANGE_FIELDS = ("physical_min", "physical_max", "digital_min", "digital_max")
+_ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
+_ANNOTATION_LIST = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]+))?\x14([^\x00]*)")
+
+
+@dataclass(frozen=True)
+class _Records:
+    """Where the data records are, and where each signal is within one."""
+
+    path: Path
+    offset: int
+    count: int
+    width: int  # bytes a value: 2 in EDF, 3 in BDF
+    values: int  # in one record
+    signals: list[slice]
+    annotations: list[slice]
+
+
+def open_edf(path: Path) -> Recording:
+    with path.open("rb") as file:
+        (header,) = _fields(file, FILE_FIELDS, 1)
+        if header["version"] != "0" and not header["version"].endswith("BIOSEMI"):
+            raise InputError(f"{path.name} does not begin with an EDF or BDF header. Check its format.")
+        signals = _fields(file, SIGNAL_FIELDS, int(header["signals"]))
+    records = _locate_records(path, header, signals)
+    duration = float(header["duration"])
+    columns = tuple(
+        Column(
+            signal["label"],
+            signal["unit"],
+            rate=round(int(signal["samples"]) / duration, 9),
+            edf_header=signal,
+        )
+        for signal in signals
+        if signal["label"] not in _ANNOTATION_LABELS
+    )
+    onsets, annotations = _read_annotations(records, duration)
+    notes = []
+    if int(header["records"]) > records.count:
+        notes.append(f"The file is cut short: it holds {records.count} of its {header['records']} records.")
+    first = onsets.pop(0, 0.0)
+    return Recording(
+        path,
+        columns,
+        sample_rate=0.0,  # each column has its own
+        read=partial(_pieces, records, {i: onset - first for i, onset in onsets.items()}, duration),
+        expected_rows=round(records.count * duration * max((c.rate or 0 for c in columns), default=0)),
+        annotations=tuple(replace(note, onset=note.onset - first) for note in annotations),
+        notes=tuple(notes),
+        started=_started(header, first),
+        edf_header=header,
+    )
+
+
+def calibration(signal: dict[str, str]) -> tuple[float, float]:
+    """The gain and offset that turn a signal's stored integers into its unit."""
+    low, high, digital_low, digital_high = (float(signal[key].replace(",", ".")) for key in RANGE_FIELDS)
+    if digital_low == digital_high or low == high:
+        return 1.0, 0.0  # uncalibrated, as marker channels often are
+    gain = (high - low) / (digital_high - digital_low)
+    return gain, high - gain * digital_high
+
+
+def _fields(file: BinaryIO, widths: dict[str, int], count: int) -> list[dict[str, str]]:
+    """The header stores each field for every signal before the next field."""
+    table = [
+        [file.read(width).decode("latin-1").strip(" \0") for _ in range(count)] for width in widths.values()
+    ]
+    return [dict(zip(widths, row, strict=True)) for row in zip(*table, strict=True)]
+
+
+def _locate_records(path: Path, header: dict[str, str], signals: list[dict[str, str]]) -> _Records:
+    ends = np.cumsum([int(signal["samples"]) for signal in signals]).tolist()
+    spans = [slice(first, last) for first, last in zip([0, *ends], ends, strict=False)]
+    is_text = [signal["label"] in _ANNOTATION_LABELS for signal in signals]
+    if all(is_text):
+        raise InputError(f"{path.name} holds annotations but no signals. Give the recording itself.")
+    width, offset = 2 if header["version"] == "0" else 3, 256 * (len(signals) + 1)
+    count = max(0, path.stat().st_size - offset) // (width * ends[-1])
+    ordinary = [span for span, text in zip(spans, is_text, strict=True) if not text]
+    texts = [span for span, text in zip(spans, is_text, strict=True) if text]
+    return _Records(path, offset, count, width, ends[-1], ordinary, texts)
+
+
+def _read_annotations(records: _Records, duration: float) -> tuple[dict[int, float], list[Annotation]]:
+    """The start time of each record that does not follow on from the last, and every annotation."""
+    onsets: dict[int, float] = {}
+    annotations = []
+    expected = np.inf
+    with records.path.open("rb", buffering=0) as file:
+        for record in range(records.count):
+            for span in records.annotations:
+                file.seek(records.offset + (record * records.values + span.start) * records.width)
+                lists = _ANNOTATION_LIST.findall(file.read((span.stop - span.start) * records.width))
+                if lists and span is records.annotations[0]:
+                    onset = float(lists[0][0])
+                    if abs(onset - expected) > 1e-6:
+                        onsets[record] = onset
+                    expected = onset + duration
+                annotations += [
+                    Annotation(float(start), float(length or 0), text.decode(errors="replace"))
+                    for start, length, texts in lists
+                    for text in texts.split(b"\x14")
+                    if text
+                ]
+    return onsets, annotations
+
+
+def _started(header: dict[str, str], first_onset: float) -> datetime | None:
+    with suppress(ValueError):  # anonymised files have no valid date
+        started = datetime.strptime(header["date"] + header["time"], "%d.%m.%y%H.%M.%S")
+        year = started.year + 100 if started.year < 1985 else started.year
+        return started.replace(year=year) + timedelta(seconds=first_onset)
+    return None
+
+
+def _pieces(
+    records: _Records, onsets: dict[int, float], duration: float, recording: Recording
+) -> Iterator[Piece]:
+    spans = dict(zip((column.name for column in recording.columns), records.signals, strict=True))
+    scales = {column.name: calibration(dict(column.edf_header)) for column in recording.columns}
+    chosen = [spans[column.name] for column in recording.signals]
+    gains, offsets = np.array([scales[column.name] for column in recording.signals]).T.copy()
+    per_record = chosen[0].stop - chosen[0].start
+    by_row = np.array([np.arange(span.start, span.stop) for span in chosen]).T.ravel()
+    start = 0
+    with records.path.open("rb") as file:
+        file.seek(records.offset)
+        for first, last in row_ranges(records.count, records.values):
+            stored = _integers(file, (last - first) * records.values, records.width).reshape(last - first, -1)
+            samples = stored.take(by_row, axis=1).reshape(-1, len(chosen)).astype(np.float64)
+            samples *= gains
+            samples += offsets
+            others = {
+                c.name: stored[:, spans[c.name]].ravel() * scales[c.name][0] + scales[c.name][1]
+                for c in recording.passthrough
+            }
+            gaps: dict[int, int] = {}
+            for record in filter(onsets.__contains__, range(first, last)):
+                row = (record - first) * per_record
+                due = round(onsets[record] / duration * per_record)
+                gaps[row] = max(0, due - start - row - sum(gaps.values()))
+            yield from split_at_gaps(Piece(start, samples, others), gaps)
+            start += len(samples) + sum(gaps.values())
+
+
+def _integers(file: BinaryIO, count: int, width: int) -> np.ndarray:
+    if width == 2:
+        return np.frombuffer(file.read(2 * count), "<i2")
+    # Each 24-bit value is read with the byte before it, which the shift drops while keeping the sign.
+    return np.ndarray(count, "<i4", b"\0" + file.read(3 * count), strides=3) >> 8

@@ -1,0 +1,145 @@
+"""A recording of any format: its columns, its annotations, and its rows read piece by piece."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from streamica.records import Block, StreamInfo
+
+PIECE_VALUES = 2**18  # a piece of 2 MB stays in cache and makes the cost of a call negligible
+SKIP = "BAD_ACQ_SKIP"  # MNE's annotation for rows that only pad a gap
+
+
+@dataclass(frozen=True)
+class Column:
+    """One channel or column of a file. `role` is empty for a signal, or says why it passes through."""
+
+    name: str
+    unit: str = ""
+    type: str = ""  # "eeg", "eog", ... where known
+    role: str = ""
+    is_text: bool = False
+    rate: float | None = None  # only where the format gives each channel its own
+    position: tuple[float, float, float] | None = None  # metres, in MNE's head frame
+    edf_header: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A note on a stretch of the recording, in seconds from its first sample."""
+
+    onset: float
+    duration: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Rows with no gap among them. `others` holds the pass-through columns by name."""
+
+    start: int
+    samples: np.ndarray
+    others: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.samples)
+
+    def cut(self, first: int, last: int, start: int) -> "Piece":
+        """Rows `first` to `last`, placed at `start`. A column at another rate is cut in proportion."""
+        rows = len(self.samples)
+        others = {
+            name: values[first * len(values) // rows : last * len(values) // rows]
+            for name, values in self.others.items()
+        }
+        return Piece(start, self.samples[first:last], others)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """An opened file. It holds no handle, and can be read any number of times."""
+
+    path: Path
+    columns: tuple[Column, ...]
+    sample_rate: float
+    read: Callable[["Recording"], Iterator[Piece]]  # is given the recording, for the columns' final roles
+    expected_rows: int  # exact but for text, whose length is only known once it is read
+    annotations: tuple[Annotation, ...] = ()
+    notes: tuple[str, ...] = ()  # what was decided, for `inspect`
+    started: datetime | None = None
+    companions: tuple[Path, ...] = ()  # other files that hold part of it
+    edf_header: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def signals(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if not column.role)
+
+    @cached_property
+    def passthrough(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.role)
+
+    @cached_property
+    def info(self) -> StreamInfo:
+        """The channels to separate."""
+        names, units, types = zip(*((c.name, c.unit, c.type) for c in self.signals), strict=True)
+        return StreamInfo(
+            names, self.sample_rate, units=units if any(units) else (), types=types if any(types) else ()
+        )
+
+    def pieces(self) -> Iterator[Piece]:
+        return self.read(self)
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        """Float64 blocks of `size` samples, or fewer before a gap and at the end. Missing values are NaN."""
+        start, held = 0, np.empty((0, len(self.signals)))
+        for piece in self.pieces():
+            samples = piece.samples
+            if len(held) and piece.start == start + len(held):
+                wanted = size - len(held)
+                held, samples = np.concatenate([held, samples[:wanted]]), samples[wanted:]
+                if len(held) < size:
+                    continue
+            if len(held):
+                yield Block(start, held)
+            whole = len(samples) - len(samples) % size
+            for first in range(0, whole, size):
+                yield Block(piece.end - len(samples) + first, samples[first : first + size])
+            held = samples[whole:]
+            start = piece.end - len(held)
+        if len(held):
+            yield Block(start, held)
+
+    def piece_of(self, start: int, table: np.ndarray) -> Piece:
+        """The piece for `table`, which has every one of the file's columns."""
+        if not self.passthrough:
+            return Piece(start, np.ascontiguousarray(table, dtype=np.float64))
+        others = {column.name: table[:, i] for i, column in enumerate(self.columns) if column.role}
+        chosen = [i for i, column in enumerate(self.columns) if not column.role]
+        return Piece(start, np.ascontiguousarray(table[:, chosen], dtype=np.float64), others)
+
+    def pieces_of(self, rows: Callable[[int, int], np.ndarray], gaps: Mapping[int, int]) -> Iterator[Piece]:
+        """The pieces of a table that `rows(first, last)` reads, with `gaps` as for `split_at_gaps`."""
+        start = 0
+        for first, last in row_ranges(self.expected_rows, len(self.columns)):
+            within = {row - first: lost for row, lost in gaps.items() if first <= row < last}
+            yield from split_at_gaps(self.piece_of(start, rows(first, last)), within)
+            start += last - first + sum(within.values())
+
+
+def row_ranges(rows: int, columns: int) -> Iterator[tuple[int, int]]:
+    """The first and last row of each piece in which to read a table."""
+    step = max(1, PIECE_VALUES // columns)
+    return ((first, min(first + step, rows)) for first in range(0, rows, step))
+
+
+def split_at_gaps(piece: Piece, gaps: Mapping[int, int]) -> Iterator[Piece]:
+    """Open up `gaps`, which maps rows of the piece, in order, to the samples lost before each."""
+    first, start = 0, piece.start
+    for row, lost in [*gaps.items(), (len(piece.samples), 0)]:
+        if row > first:
+            yield piece.cut(first, row, start)
+        first, start = row, start + row - first + lost
