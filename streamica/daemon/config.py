@@ -1,5 +1,6 @@
 """The daemon's configuration: a TOML file, overridden by flags."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -14,7 +15,7 @@ from streamica.settings import MAX_CHANNELS, NonNegative, Options, Positive, Set
 Count = Annotated[StrictInt, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
 
-_MAX_FILE_BYTES = 4 * 2**20
+_MOST_CHARACTERS = 4 * 2**20
 _PATH_KEYS = ("input", "state", "record", "keys", "token_file")
 _LIVE_INPUTS = ("lsl:", "sub:")
 
@@ -114,17 +115,24 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
-        if len(content) > _MAX_FILE_BYTES:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_CHARACTERS + 1)
+        if len(text) > _MOST_CHARACTERS:
             raise InputError("too large for a configuration (4 MiB). Give a recording with --input.")
-        return tomllib.loads(content.decode("utf-8-sig"))
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{error.strerror}. `streamica init` writes a configuration.") from error
     except UnicodeDecodeError as error:
         raise InputError("not UTF-8 text. Save it as UTF-8; give a recording with --input.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}.") from error
+        raise InputError(f"not valid TOML: {error}{_faulty_line(text, error)}.") from error
+
+
+def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Quoted in ASCII, which shows up no-break spaces and curly quotes."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    return f" in {line[:80]!a}" if line else ""
 
 
 def _refuse_unknown_keys(values: dict[str, Any]) -> None:

@@ -79,6 +79,7 @@ def test_a_file_saved_on_windows_means_the_same(write):
         ("[limits]\nstreams = 0", "limits.streams = 0"),
         ("[settings]\nrefit_s = nan", "settings.refit_s = nan"),
         ("\nspeed = 1,5", "line 2"),
+        ("speed =\xa01", r"'speed =\xa01'"),
         (SAMPLE.encode("utf-16"), "Save it as UTF-8"),
         (b"#" * 5 * 2**20, "too large"),
     ],
