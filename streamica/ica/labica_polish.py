@@ -1,0 +1,139 @@
+"""Polishing rows against the bounds of their own outputs.
+
+A row is scored by how far its samples overshoot a knot near each end. The paper's q, the number of samples
+beyond a knot, is chosen anew for each row, end and step, as the one that gives the most Fisher information.
+Steps climb the likelihood of those scores, whose determinant keeps rows apart without making them
+orthogonal. Knots are placed on leave-one-out outputs: k free weights can line up k samples on a bound that
+is not there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+
+TOLERANCE = 1.0  # of a row's step, as a share of the sampling error that is left in any case
+_FIRST_STEP = 0.01
+_EXACT = 1e-6  # float32 signals resolve little more
+_HOPELESS = 0.3  # a row with more sampling error than this has nothing to converge to
+
+
+@dataclass(frozen=True, eq=False)
+class Polished:
+    """Unit rows, each one's Fisher information (1 for a Gaussian), and the last step against `TOLERANCE`."""
+
+    rows: np.ndarray
+    information: np.ndarray
+    steps: int
+    residual: float
+
+
+def polish(signals: np.ndarray, rows: np.ndarray, free: np.ndarray, least_q: int, max_steps: int) -> Polished:
+    """Move the rows numbered `free` of a square unmixing of white float32 `signals` (k, samples)."""
+    count, length = signals.shape
+    rows, leverage = rows.copy(), np.einsum("kt,kt->t", signals, signals) / length
+    scores = np.zeros((len(free), length), np.float32)
+    outputs = np.empty_like(scores)
+    moved, beyond = np.full(len(free), _FIRST_STEP), np.ones(len(free))
+    for steps in range(1, max_steps + 1):  # noqa: B007
+        np.matmul(rows[free].astype(np.float32), signals, out=outputs)
+        _leave_one_out(outputs, scores, leverage)
+        scores.sort(axis=1)
+        # Knots tighten only as fast as the row settles. Else a sparse source that still holds a trace of
+        # another would pass for exact, on the samples where both are zero.
+        excess, beyond = _score(outputs, scores, least_q, moved * (4 + 16 * beyond**2))
+        pull = (scores @ signals.T) * ((1 + excess) / length)[:, None]
+        current = rows[free]
+        stepped = current + (np.linalg.inv(rows).T[free] - current - pull) / (2 + excess)[:, None]
+        rows[free] = stepped / np.linalg.norm(stepped, axis=1, keepdims=True)
+        moved = np.linalg.norm(rows[free] - current, axis=1)
+        error = np.sqrt(count / (length * excess))
+        remaining = moved * (2 + excess) / excess / np.maximum(error, _EXACT)
+        residual = float(np.max(remaining, where=error < _HOPELESS, initial=0))
+        if residual < TOLERANCE and steps > 3:
+            break
+    return Polished(rows, 1 + excess, steps, residual)
+
+
+def information_of(outputs: np.ndarray, least_q: int) -> np.ndarray:
+    """The Fisher information in the bounds of unit-variance float32 `outputs` (k, samples)."""
+    return 1 + _score(outputs, np.sort(outputs, axis=1), least_q, np.zeros(len(outputs)))[0]
+
+
+@kernel
+def _leave_one_out(outputs: np.ndarray, scores: np.ndarray, leverage: np.ndarray) -> None:
+    """Undo each sample's pull on its own output, standardise, and leave a copy in `scores`."""
+    for row in range(len(outputs)):
+        y, score, total, power = outputs[row], scores[row], 0.0, 0.0
+        for t in range(len(y)):
+            y[t] += leverage[t] * score[t]
+            total, power = total + y[t], power + y[t] * y[t]
+        mean = total / len(y)
+        shift, scale = np.float32(mean), np.float32(1 / np.sqrt(power / len(y) - mean * mean + 1e-30))
+        for t in range(len(y)):
+            y[t] = (y[t] - shift) * scale
+            score[t] = y[t]
+
+
+@kernel
+def _best_knot(ordered: np.ndarray, upper: bool, least_q: int, blur: float) -> tuple:
+    """The knot b that makes ψ = min(y - b, 0) most telling, where y is mirrored for the `upper` end.
+
+    Returns b, E[ψ'], E[ψ], E[ψ y], and the variance of ψ beyond its part in y.
+    """
+    length = len(ordered)
+    sign, first, stride = (-1.0, length - 1, -1) if upper else (1.0, 0, 1)
+    # Sums about the extreme sample stay exact when most of the samples sit on it.
+    extreme, total, power, rank, q = sign * ordered[first], 0.0, 0.0, 0, least_q
+    best, chosen = -1.0, (0.0, 0.0, 0.0, 0.0, 1.0)
+    while q < length:
+        while rank < q:
+            depth = sign * ordered[first + stride * rank] - extreme
+            total, power, rank = total + depth, power + depth * depth, rank + 1
+        knot = sign * ordered[first + stride * q] * 1.0
+        if knot > 0 and best >= 0:
+            break
+        depth, share = knot - extreme, q / length
+        mean = (total - q * depth) / length
+        square = (power - 2 * depth * total + q * depth * depth) / length
+        linear = square + knot * mean
+        variance = max(square - mean * mean - linear * linear, 0.0) + 1e-14
+        merit = (share - linear) ** 2 / (variance + share * blur * blur)
+        if merit > best:
+            best, chosen = merit, (knot, share, mean, linear, variance)
+        q += 1 + min(q // 16, length // 256)
+    return chosen
+
+
+@kernel
+def _score(outputs: np.ndarray, scores: np.ndarray, least_q: int, blur: np.ndarray) -> tuple:
+    """Replace the sorted outputs in `scores` by each row's score, less its linear part, per unit information.
+
+    Returns each row's information above a Gaussian's, and the larger share of its samples beyond a knot.
+    """
+    excess, beyond = np.empty(len(outputs)), np.empty(len(outputs))
+    for row in range(len(outputs)):
+        y, score = outputs[row], scores[row]
+        low, low_share, low_mean, low_linear, low_variance = _best_knot(score, False, least_q, blur[row])
+        high, high_share, high_mean, high_linear, high_variance = _best_knot(score, True, least_q, blur[row])
+        low_slope, high_slope = low_share - low_linear, high_share - high_linear
+        shared = low_mean * high_mean - low_linear * high_linear
+        determinant = low_variance * high_variance - shared * shared
+        if low < -high and determinant > 1e-3 * low_variance * high_variance:
+            low_weight = (high_variance * low_slope - shared * high_slope) / determinant
+            high_weight = (low_variance * high_slope - shared * low_slope) / determinant
+        elif low_slope**2 * high_variance > high_slope**2 * low_variance:
+            low_weight, high_weight = low_slope / low_variance, 0.0
+        else:
+            low_weight, high_weight = 0.0, high_slope / high_variance
+        excess[row] = low_weight * low_slope + high_weight * high_slope + 1e-12
+        beyond[row] = low_share if abs(low_weight * low_slope) > abs(high_weight * high_slope) else high_share
+        low_weight, high_weight = low_weight / (1 + excess[row]), high_weight / (1 + excess[row])
+        linear = np.float32(low_weight * low_linear + high_weight * high_linear)
+        offset = np.float32(low_weight * low_mean - high_weight * high_mean)
+        lower, upper, zero = np.float32(low), np.float32(-high), np.float32(0)
+        down, up = np.float32(low_weight), np.float32(high_weight)
+        for t in range(len(y)):
+            score[t] = down * min(y[t] - lower, zero) + up * max(y[t] - upper, zero) - linear * y[t] - offset
+    return excess, beyond

@@ -1,0 +1,47 @@
+"""Finding bounded sources from nothing: all rows at once, held orthogonal so that none is found twice.
+
+Each search turns the rows to lessen the squared overshoot of a fixed bound, a smooth stand-in for the
+paper's contrasts. Steps are long and keep their momentum, which carries the rows over shallow minima.
+"""
+
+import numpy as np
+
+from streamica.ica.whitening import nearest_rotation
+
+_COOLING_STEPS = 8
+
+
+def search_lower_bounds(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A rotation of white `signals` (k, samples) toward sources with a near lower bound, such as sparse ones."""
+    return _descend(signals, rng, bounds=(-0.2, np.inf), rate=3.0, momentum=0.8, steps=28)
+
+
+def search_narrow_supports(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A rotation of white `signals` (k, samples) toward sources bounded at both ends, such as uniform ones."""
+    count, length = signals.shape
+    # The way out of a random start lengthens with k² / samples. Past 3, no search that we tried finds it.
+    difficulty = count**2 / length
+    steps = 30 + int(40 * difficulty**2) if difficulty < 3 else 30
+    return _descend(signals, rng, bounds=(-1.2, 1.2), rate=24.0, momentum=0.9, steps=steps)
+
+
+def _descend(
+    signals: np.ndarray,
+    rng: np.random.Generator,
+    bounds: tuple[float, float],
+    rate: float,
+    momentum: float,
+    steps: int,
+) -> np.ndarray:
+    count, length = signals.shape
+    rows = nearest_rotation(rng.normal(size=(count, count))).astype(np.float32)
+    identity, spin = np.eye(count, dtype=np.float32), np.zeros_like(rows)
+    outputs, overshoot = np.empty_like(signals), np.empty_like(signals)
+    for left in range(steps, 0, -1):
+        np.matmul(rows, signals, out=outputs)
+        np.subtract(outputs, np.clip(outputs, *bounds, out=overshoot), out=overshoot)
+        gradient = overshoot @ outputs.T
+        heat = min(1.0, 0.25 + 0.75 * (left - 1) / _COOLING_STEPS)
+        spin = heat * (momentum * spin + rate / (4 * length) * (gradient - gradient.T))
+        rows = np.linalg.solve(identity + spin, rows - spin @ rows)  # Cayley's rotation
+    return rows.astype(np.float64)
