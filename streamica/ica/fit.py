@@ -1,0 +1,134 @@
+"""One fit to an array of samples: whiten, rotate, refine."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import qr
+
+from streamica.errors import InputError
+from streamica.ica import refinement
+from streamica.ica.contrasts import Contrast, contrast_from
+from streamica.ica.jacobi import Rotated, Stopping, ijo, ijo_is_faster, jo
+from streamica.ica.moments import sample_moment_matrix
+from streamica.ica.outliers import limit_radius, whiten_without_glitches
+from streamica.ica.quality import kurtosis_quality_db, likelihood_quality_db
+from streamica.ica.score_functions import autocorrelation, fit_blends
+from streamica.ica.whitening import Whitening, nearest_rotation, whiten
+
+MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
+MAX_STEPS = 200
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_FOUND_DB = 9.0  # a start this good is within the likelihood's reach
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`(samples - mean) @ unmixing.T` gives unit-variance components."""
+
+    mean: np.ndarray  # (n,)
+    unmixing: np.ndarray  # (k, n)
+    mixing: np.ndarray  # (n, k)
+    iterations: int
+    converged: bool
+    residual: float  # the size of the last update, in the solver's own measure
+    quality_db: np.ndarray  # (k,) each component's estimated signal-to-interference ratio
+    shape_sums: np.ndarray | None = None  # what the refinement's score functions were fitted to
+
+
+def fit_jacobi(
+    samples: np.ndarray,
+    n_components: int | None = None,
+    contrast: Any = "sica",
+    method: str = "auto",
+    robust: bool = True,
+    refine: bool = True,
+    start: np.ndarray | None = None,
+    max_steps: int = MAX_STEPS,
+    min_angle: float | None = None,
+    max_sweeps: int | None = None,
+) -> Fit:
+    """Separate finite `samples`, from the earlier unmixing `start` if there is one.
+
+    `min_angle` and `max_sweeps` override the stopping rule of the Jacobi sweeps, which without refinement is
+    the paper's. `Fit.residual` is then the last sweep's largest angle; with refinement it is the last step's
+    square as a share of the sampling variance.
+    """
+    contrast = contrast_from(contrast)
+    if method not in ("auto", "jo", "ijo"):
+        raise InputError(f"method {method!r} is not known. Use 'auto', 'jo' or 'ijo'.")
+    if robust:
+        whitening, signals, _ = whiten_without_glitches(samples, n_components)
+    else:
+        whitening = whiten(samples, n_components)
+        signals = whitening.apply(samples, np.float32).T
+    count, length = signals.shape
+    if method == "ijo" and count > MAX_IJO_COMPONENTS:
+        raise InputError(f"method 'ijo' takes up to {MAX_IJO_COMPONENTS} components, not {count}. Use 'jo'.")
+    rows = starting_rotation(whitening, start)
+    # The likelihood needs only the right neighbourhood, which coarse angles and a part of the data find.
+    usual = Stopping(0.03, 2 + math.isqrt(count) * 2) if refine else Stopping.of_paper(count, length)
+    stopping = Stopping(usual.min_angle if min_angle is None else min_angle, max_sweeps or usual.sweeps)
+    part = min(length, 1000 + 80 * count) if refine else length
+    while True:
+        rotated, kurtosis = _rotate(signals, part, rows, contrast, method, robust, stopping)
+        rows, quality = rotated.rows, kurtosis_quality_db(kurtosis, part)
+        if part == length or quality.min() > _FOUND_DB:
+            break
+        part = min(length, 4 * part)
+    if not refine:
+        # The sweep limit is the paper's own rule; what it leaves matters only above its fixed threshold.
+        converged = rotated.largest_angle <= max(stopping.min_angle, math.pi / 360)
+        return _fit(whitening, rows, rotated.sweeps, converged, rotated.largest_angle, quality, None)
+    return refined_fit(whitening, signals, rows, max_steps, rotated.sweeps)
+
+
+def refined_fit(whitening: Whitening, signals: np.ndarray, rows: np.ndarray, max_steps: int, sweeps: int = 0) -> Fit:
+    """The fit that likelihood steps reach from `rows` of the white `signals`."""
+    refined = refinement.refine(signals, rows, max_steps)
+    sums = refined.shape_sums
+    quality = likelihood_quality_db(fit_blends(sums)[1], autocorrelation(sums), signals.shape[1])
+    converged = refined.residual < refinement.TOLERANCE
+    return _fit(whitening, refined.rows, sweeps + refined.steps, converged, refined.residual, quality, sums)
+
+
+def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndarray:
+    """The rotation nearest to an earlier unmixing, or else to the sensors, which is sphering."""
+    count = len(whitening.whitener)
+    wanted = whitening.dewhitener if start is None else start @ whitening.dewhitener
+    wanted = wanted / np.maximum(np.linalg.norm(wanted, axis=1, keepdims=True), 1e-300)
+    if len(wanted) > count:
+        wanted = wanted[np.sort(qr(wanted.T, mode="r", pivoting=True)[1][:count])]
+    return nearest_rotation(np.pad(wanted, ((0, count - len(wanted)), (0, 0))))
+
+
+def _rotate(
+    signals: np.ndarray, part: int, rows: np.ndarray, contrast: Contrast, method: str, robust: bool, stopping: Stopping
+) -> tuple[Rotated, np.ndarray]:
+    """Jacobi sweeps over `part` of the samples, from `rows`; and the kurtosis that each row ends with."""
+    count, length = signals.shape
+    if part < length:
+        # Evenly spaced picks would alias periodic sources.
+        signals = signals.take(np.sort((np.arange(part) * _GOLDEN % 1 * length).astype(np.intp)), axis=1)
+    outputs = rows.astype(np.float32) @ signals
+    if robust:
+        limit_radius(outputs)
+    if robust or part < length:
+        outputs -= outputs.mean(axis=1, keepdims=True)
+        variances, axes = np.linalg.eigh((outputs @ outputs.T).astype(np.float64) / part)
+        sphering = axes / np.sqrt(np.maximum(variances, 1e-4)) @ axes.T
+        outputs, rows = sphering.astype(np.float32) @ outputs, sphering @ rows
+    if method == "ijo" or (method == "auto" and ijo_is_faster(count, part)):
+        rotated = ijo(sample_moment_matrix(outputs), np.eye(count), contrast, stopping)
+        outputs = rotated.rows.astype(np.float32) @ outputs
+    else:
+        rotated = jo(outputs, contrast, stopping)
+    outputs *= outputs
+    kurtosis = np.einsum("kt,kt->k", outputs, outputs).astype(np.float64) / part - 3
+    rows = rotated.rows @ rows
+    return replace(rotated, rows=rows / np.linalg.norm(rows, axis=1, keepdims=True)), kurtosis
+
+
+def _fit(whitening: Whitening, rows: np.ndarray, *outcome: Any) -> Fit:
+    return Fit(whitening.mean, rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows), *outcome)

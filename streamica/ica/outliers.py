@@ -1,0 +1,56 @@
+"""Telling glitches from sources in a stretch of samples: a source recurs, a glitch does not."""
+
+import numpy as np
+
+from streamica.ica.whitening import Whitening, whiten
+
+_EPISODES = 100
+_GLITCH_SHARE = 0.4  # of one direction's whole variance, within one episode
+_GROSS = 300.0  # median absolute deviations
+_MOST_ROUNDS = 12
+
+
+def radius_limit(components: int) -> float:
+    """A squared whitened radius that heavy-tailed sources seldom reach."""
+    return 3.0 * components + 110.0
+
+
+def whiten_without_glitches(samples: np.ndarray, n_components: int | None) -> tuple[Whitening, np.ndarray, np.ndarray]:
+    """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices."""
+    kept = np.arange(len(samples))
+    for _ in range(_MOST_ROUNDS):
+        whitening = whiten(samples, n_components)
+        signals, used = whitening.apply(samples, np.float32).T, kept
+        glitches = _glitches(samples, signals)
+        if not 0 < glitches.sum() < len(samples) / 4:
+            break
+        samples, kept = samples[~glitches], kept[~glitches]
+    return whitening, signals, used
+
+
+def limit_radius(signals: np.ndarray) -> None:
+    """Pull white `signals` (k, samples) in to `radius_limit`, in place: fourth powers magnify the rest."""
+    radii = np.einsum("kt,kt->t", signals, signals)
+    far = np.flatnonzero(radii > radius_limit(len(signals)))
+    signals[:, far] *= np.sqrt(radius_limit(len(signals)) / radii[far])
+
+
+def _glitches(samples: np.ndarray, signals: np.ndarray) -> np.ndarray:
+    count, length = signals.shape
+    radii = np.einsum("kt,kt->t", signals, signals)
+    if radii.max() < min(radius_limit(count), 0.9 * length):
+        return np.zeros(length, bool)
+    spaced = samples[:: max(1, length // 500)]
+    centre = np.median(spaced, axis=0)
+    spread = np.median(np.abs(spaced - centre), axis=0)
+    far = np.flatnonzero(radii > 3 * count)
+    gross = np.zeros(length, bool)
+    gross[far] = ((np.abs(samples[far] - centre) > _GROSS * spread) & (spread > 0)).any(axis=1)
+    if 0 < gross.sum() < length / 100:
+        return gross
+    # Two neighbouring stretches make an episode, so that a burst on their border counts whole.
+    width = -(-length // (2 * _EPISODES))
+    shares = np.add.reduceat(radii - count, np.arange(0, length, width)) / length
+    episodes = shares[:-1] + shares[1:]
+    ruling = episodes > _GLITCH_SHARE + 10 * np.subtract(*np.quantile(episodes, [0.75, 0.25]))
+    return np.repeat(np.r_[ruling, False] | np.r_[False, ruling], width)[:length]

@@ -1,0 +1,112 @@
+"""Likelihood steps from a Jacobi answer, with a score function fitted to each component.
+
+Steps are relative, `rows += step @ rows`, and not held orthogonal: exact whiteness is itself an error of
+the size of the crosstalk. The Hessian is approximated by its 2 x 2 blocks, one for each pair.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, fit_blends
+from streamica.ica.whitening import CHUNK
+
+_CURVATURE_FLOOR = 0.03
+_LONGEST_STEP = 0.5  # as the norm of a row's change
+_SCORE_SAMPLES = 6000  # enough to fit a blend
+_MEMORY = 7
+# A step is negligible when its square is this share of the sampling variance that is left in any case.
+TOLERANCE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Refined:
+    """Unit-variance rows, and the last step's size in the units of `TOLERANCE`."""
+
+    rows: np.ndarray
+    steps: int
+    residual: float
+    shape_sums: np.ndarray
+
+
+def refine(signals: np.ndarray, rows: np.ndarray, max_steps: int) -> Refined:
+    """Climb the likelihood of `rows @ signals`, for white float32 `signals` (k, samples)."""
+    count, length = signals.shape
+    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+    step = gradient = np.zeros((count, count))
+    residual = np.inf
+    for steps in range(1, max_steps + 1):  # noqa: B007
+        before, residual_before = gradient, residual
+        gradient, slopes, shape_sums = _gradient(signals, rows)
+        newton = solve_pairs(gradient, slopes)
+        residual = length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
+        # Where sources are independent, Newton converges at once and older steps would only mislead.
+        if residual > residual_before / 4 and np.vdot(step, gradient - before) > 0:
+            history.append((step, gradient - before))
+        step = -_quasi_newton(gradient, slopes, history) if history else -newton
+        step *= min(1.0, _LONGEST_STEP / max(np.linalg.norm(step, axis=1).max(), 1e-12))
+        rows = rows + step @ rows
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        if residual < (TOLERANCE if residual < residual_before / 4 else TOLERANCE / 10):
+            break
+    return Refined(rows, steps, residual, shape_sums)
+
+
+def shape_sums_of(signals: np.ndarray, rows: np.ndarray, most: int = _SCORE_SAMPLES) -> np.ndarray:
+    """Sums for fitting scores to `rows @ signals`, from about `most` samples in runs spread over them."""
+    sums, rows = np.zeros((len(rows), SHAPE_SUMS)), rows.astype(np.float32)
+    run = CHUNK // 2
+    for first in range(0, signals.shape[1], max(run, run * signals.shape[1] // most)):
+        add_shape_sums(rows @ signals[:, first : first + run], sums)
+    return sums
+
+
+def relative_gradient(
+    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ]."""
+    excess = products.diagonal() - 1
+    gradient = products - excess[:, None] * correlation
+    np.fill_diagonal(gradient, 0)
+    return gradient, slopes - excess
+
+
+@kernel
+def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
+    solved = np.zeros(gradient.shape)
+    for p in range(len(slopes)):
+        for q in range(p):
+            least = (slopes[p] + slopes[q] - np.sqrt((slopes[p] - slopes[q]) ** 2 + 4)) / 2
+            lift = max(0.0, _CURVATURE_FLOOR - least)
+            first, second = slopes[p] + lift, slopes[q] + lift
+            solved[p, q] = (second * gradient[p, q] - gradient[q, p]) / (first * second - 1)
+            solved[q, p] = (first * gradient[q, p] - gradient[p, q]) / (first * second - 1)
+    return solved
+
+
+def _gradient(signals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shape_sums = shape_sums_of(signals, rows)
+    blends, _ = fit_blends(shape_sums)
+    products, slopes, single = np.zeros(rows.shape), np.zeros(len(rows)), rows.astype(np.float32)
+    for first in range(0, signals.shape[1], CHUNK):
+        outputs = single @ signals[:, first : first + CHUNK]
+        products += apply_scores(outputs, blends, slopes) @ outputs.T
+    length = signals.shape[1]
+    return *relative_gradient(products / length, slopes / length, rows @ rows.T), shape_sums
+
+
+def _quasi_newton(
+    gradient: np.ndarray, slopes: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
+    """L-BFGS around the block Hessian, for real signals, whose Hessian it describes only roughly."""
+    direction, weights = gradient.copy(), []
+    for step, change in reversed(history):
+        weights.append(np.vdot(step, direction) / np.vdot(step, change))
+        direction -= weights[-1] * change
+    direction = solve_pairs(direction, slopes)
+    for (step, change), weight in zip(history, reversed(weights), strict=True):
+        direction += (weight - np.vdot(change, direction) / np.vdot(step, change)) * step
+    return direction

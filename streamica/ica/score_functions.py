@@ -1,0 +1,100 @@
+"""Score functions -p'/p, fitted to each unit-variance component as a blend of a few shapes.
+
+The blend that minimises the squared error to the true score solves E[φ φᵀ] c = E[φ'], which needs no
+density (Pham and Garat). It also has the most Fisher information in the family.
+"""
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+
+SHAPES = 7
+SHAPE_SUMS = SHAPES * (SHAPES + 1) + 1  # E[φ φᵀ], E[φ'] and the lag-one product, flat
+
+_ONE, _ZERO = np.float32(1), np.float32(0)
+_SIGN_WIDTH = np.float32(0.15)
+_POWER_LIMIT = np.float32(2.25)  # the powers level off here, so that an outlier cannot rule them
+# In samples' worth of evidence: keeps short or nearly Gaussian data from fitting noise.
+_RIDGE = np.array([0.0, 0.0, 0.3, 0.1, 0.3, 0.3, 0.03])
+
+
+@kernel
+def _shapes(y: np.float32) -> tuple[tuple, tuple]:
+    """The shapes at y, and their slopes: linear, constant, peaked, heavy-tailed, skewed, and two bounded."""
+    near, far = abs(y) + _SIGN_WIDTH, _ONE + y * y
+    shared = _ONE / (near * far)
+    peak, bell = far * shared, near * shared
+    level = min(max(y, -_POWER_LIMIT), _POWER_LIMIT) * (_ONE / _POWER_LIMIT)
+    inside = _ONE / _POWER_LIMIT if abs(y) < _POWER_LIMIT else _ZERO
+    square = level * level
+    sixth = square * square * square
+    values = (y, _ONE, y * peak, y * bell, bell, square * level, sixth * level)
+    slopes = (
+        _ONE,
+        _ZERO,
+        _SIGN_WIDTH * peak * peak,
+        bell * (bell + bell - _ONE),
+        -(y + y) * bell * bell,
+        np.float32(3) * square * inside,
+        np.float32(7) * sixth * inside,
+    )
+    return values, slopes
+
+
+@kernel
+def apply_scores(signals: np.ndarray, blends: np.ndarray, slope_sums: np.ndarray) -> np.ndarray:
+    """The scores of float32 `signals` (k, samples). Adds the sums of their slopes to `slope_sums`."""
+    scores = np.empty(signals.shape, np.float32)
+    for row in range(len(signals)):
+        c = blends[row]
+        c0, c1, c2, c3, c4, c5, c6 = c[0], c[1], c[2], c[3], c[4], c[5], c[6]
+        total = _ZERO
+        for t in range(signals.shape[1]):
+            v, s = _shapes(signals[row, t])
+            scores[row, t] = c0 * v[0] + c1 + c2 * v[2] + c3 * v[3] + c4 * v[4] + c5 * v[5] + c6 * v[6]
+            total += c0 + c2 * s[2] + c3 * s[3] + c4 * s[4] + c5 * s[5] + c6 * s[6]
+        slope_sums[row] += total
+    return scores
+
+
+@kernel
+def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
+    """Add what `fit_blends` needs of float32 `signals` (k, samples) to `sums` (k, SHAPE_SUMS)."""
+    length = signals.shape[1]
+    table = np.empty((SHAPES, length), np.float32)
+    v0, v1, v2, v3, v4, v5, v6 = table[0], table[1], table[2], table[3], table[4], table[5], table[6]
+    for row in range(len(signals)):
+        y, out = signals[row], sums[row]
+        s2 = s3 = s4 = s5 = s6 = lagged = _ZERO
+        for t in range(length):
+            v, s = _shapes(y[t])
+            v0[t], v1[t], v2[t], v3[t], v4[t], v5[t], v6[t] = v
+            s2, s3, s4, s5, s6 = s2 + s[2], s3 + s[3], s4 + s[4], s5 + s[5], s6 + s[6]
+        later = y[1:]
+        for t in range(length - 1):
+            lagged += y[t] * later[t]
+        for shape in range(SHAPES):
+            p0 = p1 = p2 = p3 = p4 = p5 = p6 = _ZERO
+            for t in range(length):
+                x = table[shape, t]
+                p0, p1, p2, p3 = p0 + x * v0[t], p1 + x, p2 + x * v2[t], p3 + x * v3[t]
+                p4, p5, p6 = p4 + x * v4[t], p5 + x * v5[t], p6 + x * v6[t]
+            for other, product in enumerate((p0, p1, p2, p3, p4, p5, p6)):
+                out[shape * SHAPES + other] += product
+        for shape, slope in enumerate((np.float32(length), _ZERO, s2, s3, s4, s5, s6, lagged)):
+            out[SHAPES * SHAPES + shape] += slope
+
+
+def fit_blends(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more."""
+    gram = sums[:, : SHAPES**2].reshape(-1, SHAPES, SHAPES)
+    slopes = sums[:, SHAPES**2 : -1]
+    count = slopes[0, 0]
+    ridge = np.diag(_RIDGE * (1 + 1e-4 * count))
+    blends = np.linalg.solve(gram + ridge, slopes[:, :, None])[:, :, 0]
+    return blends.astype(np.float32), np.einsum("ks,ks->k", blends, slopes) * gram[:, 0, 0] / count**2
+
+
+def autocorrelation(sums: np.ndarray) -> np.ndarray:
+    """Each component's correlation with its previous sample."""
+    return sums[:, -1] / sums[:, 0]

@@ -1,0 +1,113 @@
+"""Whitening that reveals rank, whatever the channels' units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamica.errors import InputError
+
+CHUNK = 1024  # samples at a time, so that intermediates stay in cache
+# A covariance squares the condition number: it cannot see amplitudes below this share of the largest.
+_COVARIANCE_RESOLUTION = 3e-7
+_TRUSTED_SPREAD = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """`(samples - mean) @ whitener.T` has unit covariance. Rows are in order of falling variance."""
+
+    mean: np.ndarray  # (n,)
+    whitener: np.ndarray  # (k, n)
+    dewhitener: np.ndarray  # (n, k)
+    # (n - k, n): the directions left out, each scaled by the least amplitude that would have kept it.
+    remainder: np.ndarray
+
+    def apply(self, samples: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        """Whitened samples, (samples, k), with each component contiguous in memory."""
+        return project(samples, self.mean, self.whitener, dtype).T
+
+
+def project(samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+    """`matrix @ (samples - mean).T`, computed in float64 and only then rounded to `dtype`."""
+    signals: np.ndarray = np.empty((len(matrix), len(samples)), dtype)
+    for first in range(0, len(samples), CHUNK):
+        signals[:, first : first + CHUNK] = matrix @ (samples[first : first + CHUNK] - mean).T
+    return signals
+
+
+def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
+    """Whiten to at most `n_components`, and to fewer where directions hold nothing but rounding error."""
+    mean, covariance = _mean_and_covariance(samples)
+    scale = _channel_scale(covariance)
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    spread, axes = np.sqrt(np.abs(variances[::-1])), axes[:, ::-1]
+    if spread[-1] < _TRUSTED_SPREAD * spread[0]:
+        centred = samples - mean
+        centred -= centred.mean(axis=0)
+        _, singular, rows = np.linalg.svd(np.linalg.qr(centred / scale, mode="r"))
+        spread, axes = np.pad(singular, (0, len(scale) - len(singular))) / np.sqrt(len(samples)), rows.T
+    precision = np.finfo(samples.dtype if samples.dtype == np.float32 else np.float64).eps
+    rounding = precision * np.where(np.diag(covariance) > 0, np.abs(mean) + scale, 0)
+    whitening = _keep_resolved(mean, scale, spread, axes, rounding, np.finfo(np.float64).eps)
+    return _strongest(whitening, n_components)
+
+
+def whiten_covariance(mean: np.ndarray, covariance: np.ndarray, rounding: np.ndarray | float = 0.0) -> Whitening:
+    """Whiten from a covariance. `rounding` is each channel's resolution, in its own units."""
+    scale = _channel_scale(covariance)
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    spread = np.sqrt(np.maximum(variances[::-1], 0))
+    return _keep_resolved(mean, scale, spread, axes[:, ::-1], rounding, _COVARIANCE_RESOLUTION)
+
+
+def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
+    """The matrix with orthonormal rows that is closest to `matrix`."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def _mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Sums about a typical sample lose nothing to a DC offset, and leave a flat channel exactly flat.
+    origin = np.median(samples[:: max(1, len(samples) // 8)], axis=0).astype(np.float64)
+    total, products, ones = np.zeros(len(origin)), np.zeros((len(origin), len(origin))), np.ones(CHUNK)
+    for first in range(0, len(samples), CHUNK):
+        chunk = samples[first : first + CHUNK] - origin
+        total += ones[: len(chunk)] @ chunk
+        products += chunk.T @ chunk
+    offset = total / len(samples)
+    return origin + offset, products / len(samples) - np.outer(offset, offset)
+
+
+def _channel_scale(covariance: np.ndarray) -> np.ndarray:
+    variances = covariance.diagonal()
+    return np.sqrt(np.where(variances > 0, variances, 1.0))
+
+
+def _keep_resolved(
+    mean: np.ndarray,
+    scale: np.ndarray,
+    spread: np.ndarray,
+    axes: np.ndarray,
+    rounding: np.ndarray | float,
+    resolution: float,
+) -> Whitening:
+    floor = np.maximum(np.linalg.norm(axes.T * (rounding / scale), axis=1), 2 * resolution * spread[0])
+    kept = spread > floor
+    if not kept.any():
+        raise InputError("every channel is constant, so there is nothing to separate. Check the input.")
+    rows = axes.T / scale / np.maximum(spread, floor)[:, None]
+    return Whitening(mean, rows[kept], scale[:, None] * axes[:, kept] * spread[kept], rows[~kept])
+
+
+def _strongest(whitening: Whitening, n_components: int | None) -> Whitening:
+    """Principal components in the input's own units, as other ICA libraries take them."""
+    if n_components is None or n_components >= len(whitening.whitener):
+        return whitening
+    axes = np.linalg.svd(whitening.dewhitener, full_matrices=False)[2]
+    rows = axes @ whitening.whitener
+    return Whitening(
+        whitening.mean,
+        rows[:n_components],
+        whitening.dewhitener @ axes[:n_components].T,
+        np.vstack([rows[n_components:], whitening.remainder]),
+    )
