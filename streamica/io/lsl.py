@@ -1,0 +1,266 @@
+"""Lab Streaming Layer: a device as a source of blocks, and outlets for the results."""
+
+import logging
+import platform
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamica.errors import InputError, StreamicaError, import_extra
+from streamica.io.clock import Clock
+from streamica.io.reading import _select, _with_unique_names
+from streamica.io.recording import Column
+from streamica.io.roles import by_name
+from streamica.records import Block, StreamInfo
+
+_POLL_S = 0.2
+_SEARCH_S = 1.0
+_CONNECT_S = 5.0
+_STALL_S = 3.0  # after this much silence, look for a restarted device
+_JITTER_S = 0.25  # radio links delay stamps by this much with nothing lost
+_CATCH_UP_S = 0.1
+_HISTORY_S = 2.0
+_BUFFER_S = 60  # what liblsl queues for a slow reader, before it drops the oldest samples
+_BLOCK_VALUES = 2**18
+
+_log = logging.getLogger(__name__)
+
+
+def open_lsl(
+    name: str,
+    channels: Sequence[str] = (),
+    sample_rate: float | None = None,
+    stop: threading.Event | None = None,
+) -> tuple[StreamInfo, Iterator[Block]]:
+    """Wait for the stream with this name or source id. Its blocks go on until `stop` is set.
+
+    Silence gives empty blocks, and lost samples a jump in `Block.start`. Timestamps are the device's own,
+    moved to this machine's LSL clock.
+    """
+    device = _Device(name, stop or threading.Event())
+    described = device.connect()
+    columns = _with_unique_names(by_name(_columns(described)))
+    if channels:
+        columns = _select(Path(name), columns, channels)
+    chosen = [number for number, column in enumerate(columns) if not column.role]
+    if not chosen:
+        raise InputError(f"the LSL stream {name!r} has no signal to separate. Pass --channels.")
+    if not (rate := sample_rate or described.nominal_srate()):
+        raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
+    names, units, types = zip(*((c.name, c.unit, c.type) for c in columns if not c.role), strict=True)
+    info = StreamInfo(
+        names, rate, name.replace("/", "-"), units if any(units) else (), types if any(types) else ()
+    )
+    return info, device.blocks(chosen, _Timeline(rate))
+
+
+class _Timeline:
+    """Gives each sample an index. Only a lasting jump forward in the timestamps is a gap."""
+
+    def __init__(self, rate: float) -> None:
+        self.next = 0
+        self._rate = rate
+        self._clock = Clock(1 / rate, 0, max(_JITTER_S, 4 / rate), is_even=False)
+        self._recent = np.empty(0)
+        self._last_arrival = time.monotonic()
+
+    @property
+    def silence_s(self) -> float:
+        return time.monotonic() - self._last_arrival
+
+    def jumps(self, times: np.ndarray) -> bool:
+        return bool((np.diff(times, prepend=self._recent[-1:]) > self._clock.longest_step).any())
+
+    def restart(self) -> None:
+        """After a reconnection the device's clock may have started afresh, so ours sizes the gap."""
+        self.next += max(1, round(self.silence_s * self._rate))
+        self._recent = np.empty(0)
+
+    def place(self, samples: np.ndarray, times: np.ndarray) -> Iterator[Block]:
+        known = len(self._recent)
+        stamps = np.concatenate([self._recent, times])
+        # A jump longer than we can have waited is the clock being set.
+        most_lost = (self.silence_s + _BUFFER_S) * self._rate
+        gaps = {
+            row - known: n for row, n in self._clock.gaps(stamps).items() if row >= known and n < most_lost
+        }
+        self._last_arrival = time.monotonic()
+        self._recent = stamps[-max(8, round(_HISTORY_S * self._rate)) :]
+        first = 0
+        for row, lost in [*gaps.items(), (len(times), 0)]:
+            if row > first:
+                yield Block(self.next, samples[first:row], times[first:row])
+            self.next += row - first + lost
+            first = row
+
+
+class _Device:
+    """liblsl's own recovery needs an unchanged source id, and hides the break. This needs neither."""
+
+    def __init__(self, name: str, stop: threading.Event) -> None:
+        self._lsl = import_extra("pylsl", "eeg", "--input lsl:")
+        self._failures = (self._lsl.util.LostError, self._lsl.util.TimeoutError)
+        self._name = name
+        self._stop = stop
+        self._inlet: Any = None
+        self._described: Any = None
+        self._resolver: Any = None
+
+    def connect(self) -> Any:
+        """The stream's full description, once there is such a stream."""
+        resolver, announced = self._lsl.ContinuousResolver(), None
+        while not self._stop.wait(_SEARCH_S):
+            visible = resolver.results()
+            found = [stream for stream in visible if self._name in (stream.name(), stream.source_id())]
+            if len(found) > 1:
+                listed = ", ".join(f"{stream.source_id()!r} on {stream.hostname()!r}" for stream in found)
+                raise InputError(f"several LSL streams match {self._name!r}: {listed}. Use lsl:SOURCE_ID.")
+            if found and self._open(found[0]):
+                return self._described
+            if (names := sorted(stream.name() for stream in visible)) != announced:
+                _log.warning("waiting for the LSL stream %r; visible now: %s", self._name, names or "none")
+                announced = names
+        raise StreamicaError(f"stopped while waiting for the LSL stream {self._name!r}.")
+
+    def blocks(self, chosen: list[int], timeline: _Timeline) -> Iterator[Block]:
+        interrupted = False
+        while not self._stop.is_set():
+            samples, times = self._pull(_POLL_S, least=1)
+            if not len(times):
+                yield Block(timeline.next, np.empty((0, len(chosen))), times)
+                if not self._inlet or timeline.silence_s > _STALL_S:
+                    interrupted |= self._reconnect()
+                continue
+            self._resolver = None
+            if interrupted:
+                timeline.restart()
+                interrupted = False
+            if timeline.jumps(times):  # a link that only stalled catches up at once
+                more, later = self._pull(_CATCH_UP_S, least=None)
+                samples, times = np.concatenate([samples, more]), np.concatenate([times, later])
+            yield from timeline.place(np.ascontiguousarray(samples[:, chosen], dtype=np.float64), times)
+
+    def _pull(self, timeout_s: float, least: int | None) -> tuple[np.ndarray, np.ndarray]:
+        count = self._described.channel_count()
+        if not self._inlet:
+            self._stop.wait(timeout_s)
+        else:
+            try:
+                return self._inlet.pull_chunk(timeout_s, _BLOCK_VALUES // count, min_samples=least)
+            except self._failures:
+                _log.warning("lost the LSL stream %r; waiting for it to return", self._name)
+                self._inlet = None
+        return np.empty((0, count)), np.empty(0)
+
+    def _reconnect(self) -> bool:
+        """A namesake on another machine is someone else's headset, unless its source id is the same."""
+        self._resolver = self._resolver or self._lsl.ContinuousResolver()
+        old = self._described
+        named = [stream for stream in self._resolver.results() if stream.name() == old.name()]
+        if self._inlet and any(stream.uid() == old.uid() for stream in named):
+            return False  # only stalled
+        found = [stream for stream in named if old.source_id() and stream.source_id() == old.source_id()]
+        if not found and self._name == old.name():
+            found = [stream for stream in named if stream.hostname() == old.hostname()]
+        if len(found) != 1 or not self._open(found[0]):
+            return False
+        new = self._described
+        if (_columns(new), new.nominal_srate()) != (_columns(old), old.nominal_srate()):
+            raise InputError(f"the LSL stream {self._name!r} returned with other channels or rate. Restart.")
+        _log.warning("the LSL stream %r is back", self._name)
+        self._resolver = None
+        return True
+
+    def _open(self, stream: Any) -> bool:
+        if stream.channel_format() == self._lsl.cf_string:
+            raise InputError(f"the LSL stream {self._name!r} holds text, not samples. Name another stream.")
+        inlet = self._lsl.StreamInlet(
+            stream, _BUFFER_S, recover=False, processing_flags=self._lsl.proc_clocksync, as_numpy=True
+        )
+        try:
+            described = inlet.info(_CONNECT_S)
+            inlet.time_correction(_CONNECT_S)
+            inlet.open_stream(_CONNECT_S)
+        except self._failures:
+            return False
+        self._inlet, self._described = inlet, described
+        return True
+
+
+def _columns(described: Any) -> list[Column]:
+    columns = []
+    channel = described.desc().child("channels").child("channel")
+    for _ in range(described.channel_count()):
+        kind = channel.child_value("type").lower()
+        role = "marker" if kind in ("stim", "trigger", "marker", "markers") else ""
+        kind = kind if kind in ("eeg", "eog", "ecg", "emg") else ""
+        columns.append(Column(channel.child_value("label"), channel.child_value("unit"), kind, role))
+        channel = channel.next_sibling("channel")
+    return columns
+
+
+class Outlets:
+    """The LSL streams NAME-cleaned and NAME-sources.
+
+    An outlet cannot change its width, so NAME-sources has a column for each channel. A component keeps
+    its column for as long as it lasts, and unused columns hold zero.
+    """
+
+    def __init__(self, info: StreamInfo, cleaned: bool, sources: bool) -> None:
+        self._lsl = import_extra("pylsl", "eeg", "an LSL outlet")
+        self._info = info
+        self._columns: dict[int, int] = {}  # by component id
+        self._cleaned = self._sources = None
+        if cleaned:
+            content = "EEG" if "eeg" in info.types else "Misc"
+            types = [kind.upper() for kind in info.types]
+            self._cleaned = self._outlet("cleaned", content, label=info.channels, unit=info.units, type=types)
+        if sources:
+            self._sources = self._outlet(
+                "sources", "ICA", label=[f"IC{n}" for n in range(len(info.channels))]
+            )
+
+    def push(
+        self,
+        cleaned: np.ndarray,
+        sources: np.ndarray | None,
+        ids: Sequence[int],
+        timestamps: np.ndarray | None,
+    ) -> None:
+        """Without timestamps, the last sample is stamped with the present."""
+        stamps = self._lsl.local_clock() if timestamps is None else timestamps.tolist()
+        if self._cleaned:
+            self._cleaned.push_chunk(cleaned, stamps)
+        if self._sources and sources is not None:
+            table = np.zeros_like(cleaned)
+            table[:, self._columns_of(ids)] = sources
+            self._sources.push_chunk(table, stamps)
+
+    def close(self) -> None:
+        self._cleaned = self._sources = None
+
+    def _columns_of(self, ids: Sequence[int]) -> list[int]:
+        if self._columns.keys() != set(ids):
+            self._columns = {id_: column for id_, column in self._columns.items() if id_ in ids}
+            free = set(range(len(self._info.channels))) - set(self._columns.values())
+            for id_ in sorted(set(ids) - self._columns.keys()):
+                self._columns[id_] = id_ if id_ in free else min(free)
+                free.remove(self._columns[id_])
+        return [self._columns[id_] for id_ in ids]
+
+    def _outlet(self, kind: str, content: str, **metadata: Sequence[str]) -> Any:
+        name, count = f"{self._info.name}-{kind}", len(self._info.channels)
+        # A lasting source id lets readers find the outlet again after the daemon restarts.
+        source_id = f"streamica:{platform.node()}:{name}"
+        described = self._lsl.StreamInfo(name, content, count, self._info.sample_rate, "double64", source_id)
+        channels = described.desc().append_child("channels")
+        for number in range(count):
+            channel = channels.append_child("channel")
+            for key, values in metadata.items():
+                if values:
+                    channel.append_child_value(key, values[number])
+        return self._lsl.StreamOutlet(described, max_buffered=_BUFFER_S)

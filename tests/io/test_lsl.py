@@ -1,0 +1,174 @@
+"""Against real liblsl. Each scenario runs in a network namespace of its own, with this file as its script."""
+
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from streamica.errors import InputError, StreamicaError
+from streamica.io.lsl import Outlets, open_lsl
+from streamica.records import StreamInfo
+from tests.isolation import assert_isolated, can_isolate, run_isolated
+
+RATE = 100.0
+LABELS = ["Fp1", "<Fp2>", "Cz", "TRIGGER"]
+
+
+def device(name="Ann's EEG", labels=LABELS, rate=RATE, source_id="", content="float32"):
+    import pylsl
+
+    described = pylsl.StreamInfo(name, "EEG", len(labels), rate, content, source_id)
+    described.set_channel_labels(labels)
+    described.set_channel_units("microvolts")
+    described.set_channel_types("EEG")
+    return pylsl.StreamOutlet(described)
+
+
+def reader(name):
+    import pylsl
+
+    (stream,) = pylsl.resolve_byprop("name", name, timeout=300)
+    inlet = pylsl.StreamInlet(stream, as_numpy=True)
+    inlet.open_stream(60)
+    return inlet
+
+
+def send(outlet, first, count, first_stamp, step=1 / RATE):
+    values = np.arange(first, first + count)[:, None] * np.ones(outlet.channel_count)
+    stamps = first_stamp + step * np.arange(count)
+    outlet.push_chunk(values, stamps.tolist())
+    return stamps
+
+
+def take(blocks, count):
+    """The index, first value and timestamp of the next `count` samples."""
+    rows, deadline = [], time.monotonic() + 60
+    while len(rows) < count:
+        assert time.monotonic() < deadline
+        block = next(blocks)
+        rows += zip(range(block.start, block.end), block.samples[:, 0], block.timestamps, strict=True)
+    return np.array(rows).T
+
+
+def channels_are_described_and_chosen():
+    _devices = device(), device("bare", [""] * 3, rate=0)
+    info, _ = open_lsl("Ann's EEG")
+    assert info == StreamInfo(("Fp1", "<Fp2>", "Cz"), RATE, "Ann's EEG", ("microvolts",) * 3, ("eeg",) * 3)
+    info, _ = open_lsl("bare", channels=["2-3"], sample_rate=50)
+    assert (info.channels, info.sample_rate) == (("ch2", "ch3"), 50)
+
+
+def unusable_streams_are_named():
+    _devices = [device("irregular", rate=0), device("notes", content="string")]
+    _devices += [device("twin", source_id=serial) for serial in "ab"]
+    stopped = threading.Event()
+    stopped.set()
+    with ThreadPoolExecutor(4) as threads:
+        opened = {name: threads.submit(open_lsl, name) for name in ("irregular", "notes", "twin", "b")}
+    for name, remedy in [("irregular", "--sample-rate"), ("notes", "holds text"), ("twin", "SOURCE_ID")]:
+        with pytest.raises(InputError, match=remedy):
+            opened[name].result()
+    assert opened["b"].result()[0].sample_rate == RATE
+    with pytest.raises(StreamicaError, match="stopped"):
+        open_lsl("absent", stop=stopped)
+
+
+def only_lost_samples_make_a_gap():
+    outlet, stop = device(), threading.Event()
+    _, blocks = open_lsl("Ann's EEG", stop=stop)
+    sent = skipped = 0
+    for count, first_stamp, step, lost in [
+        (100, 1000.0, 1 / RATE, 0),
+        (3000, 1001.0, 1 / RATE, 0),  # a burst
+        (200, 1033.0, 1e-5, 0),  # a stall, then its samples, stamped on arrival
+        (300, 1033.0 + 1 / RATE, 1 / RATE, 0),
+        (300, 1041.0 + 1 / RATE, 1 / RATE, 500),  # five seconds lost
+        (300, 20.0, 1 / RATE, 0),  # the clock steps back
+        (300, 1.7e9, 1 / RATE, 0),  # the clock is set
+    ]:
+        assert len(next(blocks).samples) == 0
+        stamps = send(outlet, sent, count, first_stamp, step)
+        index, values, received_stamps = take(blocks, count)
+        np.testing.assert_array_equal(values, np.arange(sent, sent + count))
+        np.testing.assert_allclose(received_stamps, stamps, rtol=0, atol=0.005)
+        np.testing.assert_allclose(index - values, skipped + lost, atol=1 if lost else 0)
+        sent, skipped = sent + count, index[0] - values[0]
+    stop.set()
+    assert list(blocks) == []
+
+
+def wait_for_reader(outlet, blocks):
+    deadline = time.monotonic() + 60
+    while not outlet.have_consumers():
+        assert time.monotonic() < deadline and len(next(blocks).samples) == 0
+
+
+def a_restarted_device_is_found_again():
+    outlet = device(source_id="first run")
+    _, blocks = open_lsl("Ann's EEG")
+    send(outlet, 0, 10, 1000.0)
+    take(blocks, 10)
+    del outlet
+    outlet = device(source_id="second run")
+    wait_for_reader(outlet, blocks)
+    send(outlet, 10, 10, 5.0)
+    index, values, _ = take(blocks, 10)
+    assert index[0] > 10 and list(values) == list(range(10, 20))
+    del outlet
+    _rewired = device(labels=LABELS[::-1])
+    with pytest.raises(InputError, match="other channels"):
+        take(blocks, 1)
+
+
+def a_frozen_device_gives_way_to_its_successor():
+    program = f"import runpy, time; outlet = runpy.run_path({__file__!r})['device'](); time.sleep(300)"
+    frozen = subprocess.Popen([sys.executable, "-c", program])
+    _, blocks = open_lsl("Ann's EEG")
+    frozen.send_signal(signal.SIGSTOP)  # its connection stays open, as when a cable is pulled
+    outlet = device()
+    wait_for_reader(outlet, blocks)
+    send(outlet, 7, 1, 5.0)
+    assert take(blocks, 1)[1] == 7
+
+
+def outlets_keep_metadata_stamps_and_columns():
+    info = StreamInfo(("Fp1", "<b>", "VEOG"), RATE, "eeg", ("uV", "uV", "mV"), ("eeg", "eeg", "eog"))
+    outlets = Outlets(info, cleaned=True, sources=True)
+    cleaned, sources = reader("eeg-cleaned"), reader("eeg-sources")
+    described = cleaned.info(60)
+    assert (described.type(), described.nominal_srate()) == ("EEG", RATE)
+    assert described.get_channel_labels() == ["Fp1", "<b>", "VEOG"]
+    assert described.get_channel_units() == ["uV", "uV", "mV"]
+    assert described.get_channel_types() == ["EEG", "EEG", "EOG"]
+    row = np.array([[1e9 + 0.125, 2, 3]])
+    outlets.push(row, None, (), np.array([1.0]))
+    for stamp, ids in [(2.0, (0, 1, 2)), (3.0, (2, 0)), (4.0, (7, 2, 0))]:
+        outlets.push(row, np.array([ids]) + 10.0, ids, np.array([stamp]))
+    np.testing.assert_equal(cleaned.pull_chunk(60, 4), (np.repeat(row, 4, axis=0), [1, 2, 3, 4]))
+    np.testing.assert_equal(sources.pull_chunk(60, 3), ([[10, 11, 12], [10, 0, 12], [10, 17, 12]], [2, 3, 4]))
+
+
+SCENARIOS = [
+    channels_are_described_and_chosen,
+    unusable_streams_are_named,
+    only_lost_samples_make_a_gap,
+    a_restarted_device_is_found_again,
+    a_frozen_device_gives_way_to_its_successor,
+    outlets_keep_metadata_stamps_and_columns,
+]
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_lsl(scenario, require, tmp_path):
+    require(can_isolate(), "needs network namespaces, unshare and ip")
+    run_isolated(__file__, scenario.__name__, folder=tmp_path)
+
+
+if __name__ == "__main__":
+    assert_isolated()
+    globals()[sys.argv[1]]()
