@@ -1,10 +1,13 @@
 """Applies the latest model to samples."""
 
 from collections.abc import Iterable
+from math import isfinite
 
 import numpy as np
 
-from streamica.engine.removal import Removal
+from streamica.engine.cleaning import Artefacts, Cleaner
+from streamica.engine.eyes import Eye
+from streamica.engine.removal import EYE, Removal
 from streamica.records import Event, Model, StreamInfo
 
 
@@ -12,40 +15,77 @@ class Demixer:
     """Turns samples into sources, and into the input less the removed components."""
 
     def __init__(self, info: StreamInfo, remove: Iterable[int | str] = ()) -> None:
-        self._info = info
         self.model: Model | None = None
+        self.removed: tuple[int, ...] = ()  # the ids of the components now being removed
+        self._info = info
+        self._announced: set[int] = set()
+        self._artefacts: Artefacts | None = None
+        self._cleaner: Cleaner | None = None
+        self._begun = False
         self.set_remove(remove)
-
-    @property
-    def removed(self) -> tuple[int, ...]:
-        """The ids of the components now being removed."""
-        return tuple(self.model.ids[row] for row in self._rows) if self.model else ()
 
     def set_remove(self, remove: Iterable[int | str]) -> None:
         """Change what is removed. After an `InputError`, nothing has changed."""
         self._removal = Removal.parse(self._info, remove)
-        self._rows = self._removal.rows(self.model) if self.model else []
+        if self.model:
+            self._choose(self.model)
 
     def adopt(self, model: Model) -> list[Event]:
         """Use `model` from the next sample on. An event tells when other components are removed."""
-        before = self.removed
-        self.model, self._rows = model, self._removal.rows(model)
-        if set(before) == set(self.removed):
+        self.model = model
+        self._weights = np.ascontiguousarray(model.unmixing.T, dtype=np.float64)
+        self._offset = model.mean @ self._weights
+        self._choose(model)
+        if self._announced == set(self.removed):
             return []
+        self._announced = set(self.removed)
         listed = ", ".join(map(str, self.removed)) or "none"
         return [Event("removing", model.valid_from, f"components now removed: {listed}")]
 
     def apply(self, samples: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
-        """The sources (None before the first model) and the cleaned samples, as new float64 arrays."""
-        cleaned = np.array(samples, dtype=np.float64)
+        """The sources (None before the first model) and the cleaned samples, as new float64 arrays.
+
+        Sources are NaN where a channel that the model uses is not finite. Such a value stays as it is in
+        the cleaned samples, and the other channels are still cleaned.
+        """
+        cleaned = np.array(samples, dtype=np.float64, order="C")
         if self.model is None:
+            self._begun = True
             return None, cleaned
-        centred = cleaned - self.model.mean
-        missing = ~np.isfinite(centred)
-        centred[missing] = 0
-        sources = centred @ self.model.unmixing.T
-        if self._rows:
-            cleaned -= sources[:, self._rows] @ self.model.mixing[:, self._rows].T
-        if missing.any():
-            sources[missing[:, self.model.unmixing.any(axis=0)].any(axis=1)] = np.nan
+        finite = isfinite(np.vdot(cleaned, cleaned))
+        sources = cleaned.dot(self._weights) if finite else self._demix_with_holes(cleaned)
+        sources -= self._offset
+        if len(cleaned):
+            if self._artefacts and not self._cleaner:
+                self._cleaner = Cleaner(self._info.sample_rate, cleaned[0], self.model.mean)
+                self._cleaner.change(self._artefacts, at_once=not self._begun)
+            if self._cleaner:
+                self._cleaner.subtract(cleaned, finite)
+                if self._cleaner.idle:
+                    self._cleaner = None
+            self._begun = True
         return sources, cleaned
+
+    def _demix_with_holes(self, samples: np.ndarray) -> np.ndarray:
+        holes = ~np.isfinite(samples)
+        sources = np.where(holes, 0, samples) @ self._weights
+        sources[holes[:, self._weights.any(axis=1)].any(axis=1)] = np.nan
+        return sources
+
+    def _choose(self, model: Model) -> None:
+        rows = self._removal.rows(model)
+        self.removed = tuple(model.ids[row] for row in rows)
+        eye = Eye.of(model) if EYE in self._removal.classes else None
+        if eye and int(eye.component) not in self._removal.ids:
+            # The blink filter stands in for the blink's component, which holds only part of it.
+            rows = [row for row in rows if model.ids[row] != eye.component]
+        filters, patterns, height = model.unmixing[rows].T, model.mixing[:, rows].T, 0.0
+        if eye:
+            # It sees what the other components leave, so that nothing is subtracted twice.
+            weights = (eye.weights - filters @ (patterns @ eye.weights)) / eye.rest
+            filters = np.column_stack([filters, weights])
+            patterns = np.vstack([patterns, eye.pattern * eye.rest])
+            height = 1 / float(eye.rest)
+        self._artefacts = Artefacts(filters, patterns, height) if len(patterns) else None
+        if self._cleaner:
+            self._cleaner.change(self._artefacts)

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.util import find_spec
 from numbers import Integral
 
 import numpy as np
 
-from streamica.errors import InputError, import_extra
+from streamica.engine import iclabel
+from streamica.errors import InputError
 from streamica.records import Model, StreamInfo
 
 EYE = "eye"
-ICLABEL_CLASSES = ("muscle", "heart", "line", "channel_noise")
 _REFERENCE_SHARE = 0.25  # of the reference's variance, so a correlation of 0.5
 
 
@@ -28,7 +27,7 @@ class Removal:
         """Raises `InputError` for an entry that means nothing for this stream."""
         ids, classes, references = set(), set(), set()
         for entry in [remove] if isinstance(remove, str) else remove:
-            if entry == EYE or entry in ICLABEL_CLASSES:
+            if entry in (EYE, *iclabel.CLASSES):
                 classes.add(str(entry))
             elif isinstance(entry, str) and entry in info.channels:
                 references.add(info.channels.index(entry))
@@ -37,10 +36,10 @@ class Removal:
             else:
                 raise InputError(
                     f"cannot remove {entry!r}. Give a component id, a channel's name or one of: "
-                    f"{', '.join((EYE, *ICLABEL_CLASSES))}."
+                    f"{', '.join((EYE, *iclabel.CLASSES))}."
                 )
-        if classes - {EYE} and find_spec("mne_icalabel") is None:
-            import_extra("mne_icalabel", "iclabel", f"removing {min(classes - {EYE})}")
+        if classes - {EYE}:
+            iclabel.check(info, f"removing {min(classes - {EYE})}")
         return cls(frozenset(ids), frozenset(classes), frozenset(references))
 
     def rows(self, model: Model) -> list[int]:
@@ -48,6 +47,11 @@ class Removal:
         rows = {row for row, id_ in enumerate(model.ids) if id_ in self.ids}
         rows |= {row for row, label in enumerate(model.labels) if label in self.classes}
         for channel in self.references:
-            power = model.mixing[channel] ** 2
-            rows.update(np.flatnonzero(power > _REFERENCE_SHARE * power.sum()).tolist())
+            rows.update(np.flatnonzero(variance_shares(model, channel) > _REFERENCE_SHARE).tolist())
         return sorted(rows)
+
+
+def variance_shares(model: Model, channel: int) -> np.ndarray:
+    """The share of a channel's variance that each component explains: their squared correlation."""
+    power = model.mixing[channel] ** 2
+    return power / (power.sum() or 1)

@@ -1,0 +1,155 @@
+"""Finds blinks in high-passed samples, and the spatial filter that measures them.
+
+Every threshold is a time, a share or a multiple of the signal's own spread, so units do not matter.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+LOWEST_RATE = 40.0  # Hz; below this a blink has no shape to judge
+MARGIN_S = 0.45  # how much signal a pulse needs on each side of its peak
+
+_WORKING_RATE = 60.0
+_SMOOTHING_S = 0.1  # a Hann window of this length has nulls at 50 and 60 Hz
+_WIDTH_S = (0.056, 0.4)  # at half height, after smoothing; a spike or an alpha wave is narrower
+_SLOWEST_BEAT_S = 1.3
+_HEIGHTS = (4.0, 15.0)  # in spreads: the least for a pulse, and the most that counts as evidence
+_LEAST_LIKENESS = 0.8  # cosine between the patterns of two blinks
+_VOTE_DECAY = 0.92  # per blink, so that a new pattern outvotes a long record within about ten
+_COINCIDENCE = 0.3  # the share of a channel's variance that leaks into one blink's measured peak
+_SIGNIFICANT = 2.0  # standard errors at which a pattern's entry is halved
+# No two blinks have quite the same pattern. Loading the covariance keeps a filter's gain alike for them all.
+_FINDING_LOAD, _REMOVING_LOAD = 0.2, 0.7
+_COVARIANCE_SAMPLES = 4000
+
+
+def spread(values: np.ndarray) -> np.ndarray:
+    """The standard deviation of zero-mean columns, leaving out rare large values."""
+    middle = len(values) // 2
+    typical = 1.4826 * np.partition(np.abs(values), middle, axis=0)[middle]
+    return np.maximum(typical, 0.05 * values.std(axis=0))  # a column may be silent between its pulses
+
+
+@dataclass(frozen=True, eq=False)
+class Blinks:
+    """Pulses with one pattern. Each row of `peaks` is what one of them added to the channels."""
+
+    peaks: np.ndarray  # (pulses, n)
+    ages: np.ndarray  # (pulses,) in seconds before the last sample
+    evidence: float  # the sum of their heights above the least, in spreads
+    explained: float  # their share of all large excursions with this pattern
+    rhythmic: bool  # they come as often and as steadily as heartbeats
+
+
+class Stretch:
+    """High-passed samples, and a copy `slow` that holds only the band in which blinks stand out."""
+
+    def __init__(self, samples: np.ndarray, sample_rate: float, used: np.ndarray) -> None:
+        """Filters are built from the `used` channels alone."""
+        samples = np.asarray(samples, dtype=np.float64)
+        step = max(1, round(sample_rate / _WORKING_RATE))
+        taps = np.hanning(round(_SMOOTHING_S * sample_rate) + 1)
+        self.seconds = len(samples) / sample_rate
+        self.slow = sliding_window_view(samples, len(taps), axis=0)[::step] @ (taps / taps.sum())
+        self.scale = spread(self.slow)
+        self._live = self.scale > 0
+        self.scale[~self._live] = 1
+        self.used = used & self._live
+        self._rate = sample_rate / step
+        self._wide = samples[:: len(samples) // _COVARIANCE_SAMPLES | 1]
+        self._slow_precision = self._precision(self.slow, _FINDING_LOAD)
+
+    def blinks_like(self, pattern: np.ndarray) -> Blinks:
+        """The blink-shaped pulses that have about this pattern, in whichever sign is the stronger."""
+        trace = self.slow @ self._beamformer(self._slow_precision, pattern)
+        trace /= spread(trace) or 1
+        pulses, opposite = _pulses(trace, self._rate), _pulses(-trace, self._rate)
+        if np.sum(trace[opposite] ** 2) > np.sum(trace[pulses] ** 2):
+            pulses, trace, pattern = opposite, -trace, -pattern
+        # The high-pass turns a blink into a pulse and an undershoot. Both show its pattern.
+        epochs = self._around(pulses, 0.15, MARGIN_S)
+        shapes = trace[epochs] / trace[pulses, None]
+        peaks = np.einsum("bt,btn->bn", shapes, self.slow[epochs]) / np.sum(shapes**2, axis=1, keepdims=True)
+        alike = self._directions(peaks)[0] @ self._directions(pattern)[0] > _LEAST_LIKENESS
+        pulses = pulses[alike]
+
+        excess = np.maximum(np.abs(trace) - 3, 0)
+        high = np.flatnonzero(trace > 0.5 * np.median(trace[pulses])) if len(pulses) else pulses
+        beats = len(np.unique(high // (_SLOWEST_BEAT_S * self._rate)))
+        return Blinks(
+            peaks[alike],
+            ages=self.seconds - pulses / self._rate,
+            evidence=float(np.sum(np.minimum(trace[pulses], _HEIGHTS[1]) - _HEIGHTS[0])),
+            explained=excess[np.unique(self._around(pulses, 0.3, 1.5))].sum() / (excess.sum() or 1),
+            rhythmic=beats > 0.9 * self.seconds / _SLOWEST_BEAT_S,
+        )
+
+    def typical(self, peaks: np.ndarray) -> np.ndarray:
+        """The peak of a typical blink, from the largest group of like rows. Later rows have more say."""
+        directions, sizes = self._directions(peaks)
+        cosines = directions @ directions.T
+        np.fill_diagonal(cosines, 1)
+        votes = np.minimum(sizes, 3 * np.median(sizes)) * _VOTE_DECAY ** np.arange(len(peaks))[::-1]
+        leader = cosines[np.argmax(np.maximum(np.abs(cosines) - _LEAST_LIKENESS, 0) @ votes)]
+        group = np.abs(leader) > _LEAST_LIKENESS
+        sizes = sizes[group]
+        shapes = peaks[group] / self.scale * (np.sign(leader[group]) / sizes)[:, None]
+        # Large blinks are measured better, and one that strays far has caught something else as well.
+        strays = np.sum((shapes - np.median(shapes, axis=0)) ** 2, axis=1)
+        weights = np.minimum(sizes, 1.5 * np.median(sizes)) ** 2 / (strays + np.median(strays) + 1e-6)
+        weights /= weights.sum()
+        mean = weights @ shapes
+        # An entry within its own error is brain activity that happened to coincide, so it is shrunk.
+        error = weights**2 @ ((shapes - mean) ** 2 + _COINCIDENCE / sizes[:, None] ** 2)
+        mean *= mean**2 / (mean**2 + _SIGNIFICANT**2 * error)
+        return mean * (weights @ sizes) * self.scale * self._live
+
+    def filter_for(self, pattern: np.ndarray) -> tuple[np.ndarray, float]:
+        """Weights that measure `pattern` over the whole band, mains and all, and their output's spread."""
+        weights = self._beamformer(self._precision(self._wide, _REMOVING_LOAD), pattern)
+        return weights, float(spread(self._wide @ weights))
+
+    def _precision(self, samples: np.ndarray, load: float) -> np.ndarray:
+        """The inverse covariance. Large samples are scaled down, or a filter would learn to cancel blinks."""
+        standard = samples[:, self.used] / self.scale[self.used]
+        radii = np.linalg.norm(standard, axis=1)
+        reach = 2 * np.median(radii) or 1
+        standard *= (reach / np.maximum(radii, reach))[:, None]
+        return np.linalg.inv(standard.T @ standard / len(standard) + load * np.eye(standard.shape[1]))
+
+    def _beamformer(self, precision: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+        """The weights of least output that pass `pattern` with a gain of one (LCMV)."""
+        weights = np.zeros(len(pattern))
+        weights[self.used] = precision @ (pattern / self.scale)[self.used] / self.scale[self.used]
+        return weights / (weights @ pattern or 1)
+
+    def _directions(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row of `peaks`, with each channel in its own spread, as a unit vector and a length."""
+        standard = peaks * self.used / self.scale
+        sizes = np.maximum(np.linalg.norm(standard, axis=-1, keepdims=True), 1e-9)
+        return standard / sizes, sizes[..., 0]
+
+    def _around(self, pulses: np.ndarray, before_s: float, after_s: float) -> np.ndarray:
+        lags = np.arange(-round(before_s * self._rate), round(after_s * self._rate))
+        return np.minimum(pulses[:, None] + lags, len(self.slow) - 1)
+
+
+def _pulses(trace: np.ndarray, rate: float) -> np.ndarray:
+    """Where `trace`, in spreads, rises to a peak as wide as a blink's."""
+    margin, near = round(MARGIN_S * rate), round(0.15 * rate)
+    found = margin + np.flatnonzero(trace[margin:-margin] > _HEIGHTS[0])
+    shapes = trace[found[:, None] + np.arange(-margin, margin)] / trace[found, None]
+    rise, fall = shapes[:, margin::-1], shapes[:, margin:]
+    width = (_half_width(rise) + _half_width(fall)) / rate
+    highest = shapes[:, margin - near : margin + near].max(axis=1) <= 1
+    first = rise.min(axis=1) > -0.6  # not an undershoot, nor one wave of many
+    return found[highest & first & (_WIDTH_S[0] < width) & (width < _WIDTH_S[1])]
+
+
+def _half_width(slopes: np.ndarray) -> np.ndarray:
+    """How many samples each row takes to fall from 1 to a half, with the fraction; inf if it never does."""
+    rows, below = np.arange(len(slopes)), np.argmax(slopes < 0.5, axis=1)
+    last, first = slopes[rows, below - 1], slopes[rows, below]
+    return np.where(below > 0, below - (0.5 - first) / np.maximum(last - first, 1e-9), np.inf)

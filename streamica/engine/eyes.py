@@ -1,0 +1,130 @@
+"""Decides whether a stream holds blinks, and keeps what is known of them from one solve to the next."""
+
+import re
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from streamica.engine.blinks import LOWEST_RATE, MARGIN_S, Blinks, Stretch, spread
+from streamica.io.montage import positions
+from streamica.records import Model, StreamInfo
+
+_EOG = re.compile(r"eog|(?<![a-z0-9])[lr]oc(?![a-z0-9])")
+_SEEDS = 4
+_SHORTEST_S = 4.0
+_KEPT_BLINKS = 64
+_EVIDENCE_AT_THE_EYES, _EVIDENCE_BY_WAVEFORM = 6.0, 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class Eye:
+    """The blinks seen so far, and the filter that measures the next."""
+
+    peaks: np.ndarray  # (blinks, n), oldest first
+    ages: np.ndarray  # (blinks,) in seconds, when they were last looked for
+    pattern: np.ndarray  # (n,) a typical blink's peak
+    weights: np.ndarray  # (n,) gives 1 for `pattern`; zero for channels that are left out
+    rest: np.ndarray  # () the spread of the filter's output between blinks
+    component: np.ndarray  # () the id of the component that carries most of a blink
+
+    @classmethod
+    def of(cls, model: Model | None) -> "Eye | None":
+        """What `model` was labelled with."""
+        if model is None or "label_eye_peaks" not in model.resume:
+            return None
+        return cls(*(model.resume[f"label_eye_{field.name}"] for field in fields(cls)))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The entries of `Model.resume` that `of` reads."""
+        return {f"label_eye_{name}": value for name, value in vars(self).items()}
+
+    def matched_to(self, model: Model) -> "Eye":
+        """With its component in `model`, and without the channels that `model` has given up."""
+        carried = np.abs(model.unmixing @ self.pattern * (self.weights @ model.mixing))
+        carried[np.equal(model.ids, self.component)] *= 4  # the last one stays while it carries a fair part
+        eye = replace(self, component=np.array(model.ids[np.argmax(carried)]))
+        lost = (self.weights != 0) & ~model.unmixing.any(axis=0)
+        if not lost.any():
+            return eye
+        # Until the next look at the samples, which makes a filter for the channels that are left.
+        return replace(eye, pattern=self.pattern * ~lost, weights=self.weights * ~lost)
+
+
+def eog_channels(info: StreamInfo) -> list[int]:
+    """The channels whose name or type says that they record the eyes."""
+    types = info.types or ("",) * len(info.channels)
+    described = (f"{name} {kind}".lower() for name, kind in zip(info.channels, types, strict=True))
+    return [channel for channel, text in enumerate(described) if _EOG.search(text)]
+
+
+def learn(eye: Eye | None, model: Model, info: StreamInfo, samples: np.ndarray, later_s: float) -> Eye | None:
+    """`eye` after a look at the high-passed `samples`, which end `later_s` seconds after the last look."""
+    if info.sample_rate < LOWEST_RATE or len(samples) < _SHORTEST_S * info.sample_rate:
+        return eye
+    stretch = Stretch(samples, info.sample_rate, model.unmixing.any(axis=0))
+    rivals = [_settle(stretch, seed) for seed in _seeds(stretch, model)]
+    rivals.sort(key=lambda blinks: -blinks.evidence)
+    best = next((blinks for blinks in rivals if _credible(blinks, stretch, info)), None)
+    peaks, ages = np.empty((0, len(info.channels))), np.empty(0)
+    if eye and eye.weights[stretch.used].all():  # old blinks say nothing of a channel that has come back
+        past = eye.ages + later_s > stretch.seconds - MARGIN_S  # the rest are measured afresh
+        peaks, ages = eye.peaks[past], eye.ages[past] + later_s
+    for blinks in filter(None, [eye and stretch.blinks_like(eye.pattern), best]):
+        fresh = np.all(np.abs(blinks.ages[:, None] - ages) > 0.2, axis=1)
+        peaks, ages = np.vstack([peaks, blinks.peaks[fresh]]), np.append(ages, blinks.ages[fresh])
+    if not len(peaks):
+        if eye is None:
+            return None
+        peaks, ages = eye.peaks, eye.ages + later_s
+    kept = np.argsort(-ages, kind="stable")[-_KEPT_BLINKS:]
+    pattern = stretch.typical(peaks[kept])
+    weights, rest = stretch.filter_for(pattern)
+    component = eye.component if eye else np.array(-1)
+    return Eye(peaks[kept], ages[kept], pattern, weights, np.array(max(rest, 0.01)), component)
+
+
+def _seeds(stretch: Stretch, model: Model) -> np.ndarray:
+    """What the channels hold while each of the components that stand out most is at its peaks.
+
+    That is a better start than the component's own pattern, because a blink spans several components.
+    """
+    sources = stretch.slow @ model.unmixing.T
+    reach = np.sum((model.mixing / stretch.scale[:, None]) ** 2, axis=0)
+    sources = sources[:, np.argsort(-reach * np.sqrt(np.mean(np.square(sources**2), axis=0)))[:_SEEDS]]
+    return (sources * np.abs(sources) * (np.abs(sources) > 3 * spread(sources))).T @ stretch.slow
+
+
+def _settle(stretch: Stretch, seed: np.ndarray) -> Blinks:
+    blinks = stretch.blinks_like(seed)
+    return stretch.blinks_like(stretch.typical(blinks.peaks)) if len(blinks.peaks) else blinks
+
+
+def _credible(blinks: Blinks, stretch: Stretch, info: StreamInfo) -> bool:
+    """Pulses at the eyes are believed sooner than pulses that only look like blinks."""
+    if blinks.evidence < _EVIDENCE_AT_THE_EYES:
+        return False
+    pattern = stretch.typical(blinks.peaks)
+    standing = np.abs(pattern / stretch.scale)
+    frontal = _frontal(pattern, info, stretch.used)
+    if frontal or any(standing[eog_channels(info)] > max(3, 0.5 * standing.max())):
+        return True
+    return bool(
+        frontal is None
+        and blinks.evidence >= _EVIDENCE_BY_WAVEFORM
+        and np.count_nonzero(standing > 0.15 * standing.max()) > 1  # an electrode pop is on one channel
+        and blinks.explained > (0.7 if len(blinks.peaks) > 2 else 0.9)  # movement goes both ways
+        and np.ptp(blinks.ages) > 1
+        and not blinks.rhythmic
+    )
+
+
+def _frontal(pattern: np.ndarray, info: StreamInfo, used: np.ndarray) -> bool | None:
+    """Whether `pattern` peaks over the forehead, whatever the reference. None if the names cannot tell."""
+    forward = positions(info.channels)[:, 1]  # 0 at Cz, 0.4 at Fz and 0.8 at Fpz
+    placed = used & np.isfinite(forward)
+    forward, pattern = forward[placed], pattern[placed]
+    behind = forward < 0.35
+    if behind.all() or not behind.any():
+        return None
+    lift = pattern - np.median(pattern[behind])
+    return bool(abs(lift[forward > forward.max() - 0.1].mean()) > 0.6 * np.abs(lift).max())

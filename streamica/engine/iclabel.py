@@ -1,0 +1,80 @@
+"""Classes from the ICLabel network (Pion-Tonachini et al. 2019), through the `iclabel` extra."""
+
+import warnings
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from streamica.errors import InputError, import_extra
+from streamica.io.montage import positions
+from streamica.records import Model, StreamInfo
+
+CLASSES = {"muscle": 1, "heart": 3, "line": 4, "channel_noise": 5}  # the network's output columns
+
+_FEWEST_CHANNELS = 4
+_LOWEST_RATE = 100.0
+_HIGHEST_RATE = 256  # the network sees up to 100 Hz
+_TYPICAL_VOLTS = 15e-6
+_HEAD_RADIUS = 0.095
+
+
+def check(info: StreamInfo, purpose: str) -> None:
+    """Raise unless the network is installed and can judge this stream. Loads nothing if it is."""
+    for module in ("mne_icalabel", "onnxruntime"):
+        if find_spec(module) is None:
+            import_extra(module, "iclabel", purpose)
+    placed = np.count_nonzero(np.isfinite(positions(info.channels)[:, 0]))
+    if placed < _FEWEST_CHANNELS or info.sample_rate < _LOWEST_RATE:
+        raise InputError(
+            f"{purpose} needs {_FEWEST_CHANNELS} channels with 10-20 names at {_LOWEST_RATE:g} Hz or more, not "
+            f"{placed} at {info.sample_rate:g} Hz. Remove by component id or reference channel instead."
+        )
+
+
+def probabilities(model: Model, info: StreamInfo, samples: np.ndarray) -> np.ndarray:
+    """For each component, the probability of each of `CLASSES`, judged on the high-passed `samples`."""
+    mne = import_extra("mne", "iclabel", "ICLabel")
+    network = import_extra("mne_icalabel.iclabel", "iclabel", "ICLabel")
+    places = positions(info.channels)
+    # Two electrodes in one place would make the scalp map singular.
+    placed = np.flatnonzero(model.unmixing.any(axis=0) & np.isfinite(places[:, 0]))
+    scalp = placed[np.unique(places[placed], axis=0, return_index=True)[1]]
+    found = np.zeros((len(model.ids), len(CLASSES)))
+    if len(scalp) < _FEWEST_CHANNELS:
+        return found
+    # The network was trained on average-referenced volts. The input's unit may be unknown.
+    patterns = model.mixing[scalp] - model.mixing[scalp].mean(axis=0)
+    patterns *= _TYPICAL_VOLTS / np.median(np.linalg.norm(patterns, axis=1))
+    sources = model.unmixing @ samples.T
+    rate = min(_HIGHEST_RATE, 2 * (info.sample_rate // 2))
+    # The features recover patterns by a pseudo-inverse, which needs fewer components than channels.
+    groups = np.array_split(np.arange(len(sources)), 1 + 2 * len(sources) // len(scalp))
+    with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"):
+        sources = mne.filter.resample(sources, up=rate, down=info.sample_rate)
+        described = _describe(mne, places[scalp], rate)
+        for rows in groups:
+            # EEGLAB scales each pattern to a root mean square of one, and leaves the rest to the source.
+            unit_patterns = patterns[:, rows] / np.sqrt(np.mean(patterns[:, rows] ** 2, axis=0))
+            raw = mne.io.RawArray(patterns[:, rows] @ sources[rows], described)
+            features = network.get_iclabel_features(raw, _as_ica(mne, np.linalg.pinv(unit_patterns), raw))
+            found[rows] = network.run_iclabel(*features, backend="onnx")[:, list(CLASSES.values())]
+    return found
+
+
+def _describe(mne: Any, places: np.ndarray, rate: float) -> Any:
+    """An `mne.Info` with the electrodes on a sphere whose equator runs through the nasion and the ears."""
+    described = mne.create_info(len(places), rate, "eeg")
+    tilt, azimuth = np.pi / 2 * np.hypot(*places.T), np.arctan2(places[:, 1], places[:, 0])
+    points = np.column_stack([np.sin(tilt) * np.cos(azimuth), np.sin(tilt) * np.sin(azimuth), np.cos(tilt)])
+    by_name = dict(zip(described.ch_names, _HEAD_RADIUS * points, strict=True))
+    return described.set_montage(mne.channels.make_dig_montage(by_name, coord_frame="head"))
+
+
+def _as_ica(mne: Any, unmixing: np.ndarray, raw: Any) -> Any:
+    """As much of an `mne.preprocessing.ICA` as the features read. They ignore MNE's pre-whitener."""
+    ica = mne.preprocessing.ICA(method="infomax")
+    ica.current_fit, ica.ch_names, ica.n_components_ = "raw", raw.ch_names, len(unmixing)
+    ica.pca_components_, ica.pca_explained_variance_ = unmixing, np.ones(len(unmixing))
+    ica.unmixing_matrix_ = np.eye(len(unmixing))
+    return ica
