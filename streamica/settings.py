@@ -34,7 +34,9 @@ class Options(BaseModel):
             raise InputError(f"setting {key} = {fault['input']!r} is not valid: {fault['msg']}.")
         known = {*cls.model_fields, *Settings.model_fields}
         close = get_close_matches(str(fault["loc"][-1]), known, n=1)
-        raise InputError(f"unknown setting {key!r}. " + (f"Did you mean {close[0]!r}?" if close else "Remove it."))
+        raise InputError(
+            f"unknown setting {key!r}. " + (f"Did you mean {close[0]!r}?" if close else "Remove it.")
+        )
 
 
 class Settings(Options):

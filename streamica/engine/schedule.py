@@ -33,6 +33,8 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
     if settings.window_s is None:
         # 25 n² samples is the field's rule. Few channels still gain from two minutes of signal.
         two_minutes = min(max(round(120 * info.sample_rate), 2_000), 120_000)
+        if settings.solver == "labica":  # far fewer samples fix a bound, and every refit reads them all
+            return max(5_000, 100 * channels)
         return min(max(25 * channels**2, two_minutes), _DEFAULT_WINDOW_BYTES // row_bytes)
     length = settings.window_s * info.sample_rate
     if length < fewest_samples(channels):
@@ -51,3 +53,13 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
 def window_bytes(info: StreamInfo, settings: Settings) -> int:
     """Memory for the window's samples."""
     return window_samples(info, settings) * len(info.channels) * _SAMPLE_BYTES
+
+
+def highpass_hz(info: StreamInfo, settings: Settings) -> float:
+    """The learning path's corner. LABICA has none by default, because a high-pass blurs a source's bounds."""
+    for name, frequency in (("highpass_hz", settings.highpass_hz), ("notch_hz", settings.notch_hz)):
+        if frequency and frequency >= info.sample_rate / 2:
+            raise InputError(f"{name} = {frequency:g} must be below half the rate, {info.sample_rate / 2:g}.")
+    if settings.highpass_hz is not None:
+        return settings.highpass_hz
+    return 0.0 if settings.solver == "labica" else min(1.0, info.sample_rate / 125)

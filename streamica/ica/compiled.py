@@ -3,4 +3,6 @@
 import numba
 
 # Reordering sums lets loops vectorise. NaN keeps its meaning, which some kernels test for.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+kernel = numba.njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
+)

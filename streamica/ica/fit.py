@@ -15,12 +15,34 @@ from streamica.ica.moments import sample_moment_matrix
 from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, likelihood_quality_db
 from streamica.ica.score_functions import autocorrelation, fit_blends
+from streamica.ica.scores import entropies
 from streamica.ica.whitening import Whitening, nearest_rotation, whiten
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
 _GOLDEN = (math.sqrt(5) - 1) / 2
+_COARSE_ANGLE = 0.03  # finer turns are left to the likelihood
+_CLEAR_GAIN = 0.01  # nats a component, for which an earlier answer is given up
 _FOUND_DB = 9.0  # a start this good is within the likelihood's reach
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to fit. The fields are those of `fit_jacobi`."""
+
+    contrast: Contrast
+    method: str = "auto"
+    robust: bool = True
+    refine: bool = True
+    max_steps: int = MAX_STEPS
+    min_angle: float | None = None
+    max_sweeps: int | None = None
+
+    def stopping(self, components: int, samples: int) -> Stopping:
+        coarse = Stopping(_COARSE_ANGLE, 2 + 2 * math.isqrt(components))
+        usual = coarse if self.refine else Stopping.of_paper(components, samples)
+        min_angle = usual.min_angle if self.min_angle is None else self.min_angle
+        return Stopping(min_angle, self.max_sweeps or usual.sweeps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,34 +85,54 @@ def fit_jacobi(
     else:
         whitening = whiten(samples, n_components)
         signals = whitening.apply(samples, np.float32).T
+    if method == "ijo" and len(signals) > MAX_IJO_COMPONENTS:
+        raise InputError(
+            f"method 'ijo' takes up to {MAX_IJO_COMPONENTS} components, not {len(signals)}. Use 'jo'."
+        )
+    plan = Plan(contrast, method, robust, refine, max_steps, min_angle, max_sweeps)
+    return fit_white(whitening, signals, plan, start)
+
+
+def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.ndarray | None = None) -> Fit:
+    """Separate float32 `signals` (k, samples), which `whitening` gave."""
     count, length = signals.shape
-    if method == "ijo" and count > MAX_IJO_COMPONENTS:
-        raise InputError(f"method 'ijo' takes up to {MAX_IJO_COMPONENTS} components, not {count}. Use 'jo'.")
-    rows = starting_rotation(whitening, start)
-    # The likelihood needs only the right neighbourhood, which coarse angles and a part of the data find.
-    usual = Stopping(0.03, 2 + math.isqrt(count) * 2) if refine else Stopping.of_paper(count, length)
-    stopping = Stopping(usual.min_angle if min_angle is None else min_angle, max_sweeps or usual.sweeps)
-    part = min(length, 1000 + 80 * count) if refine else length
+    rows, stopping = starting_rotation(whitening, start), plan.stopping(count, length)
+    # The likelihood needs only the right neighbourhood, which a part of the data usually finds.
+    part = min(length, 1000 + 80 * count) if plan.refine else length
     while True:
-        rotated, kurtosis = _rotate(signals, part, rows, contrast, method, robust, stopping)
+        rotated, kurtosis = _rotate(signals, part, rows, plan, stopping)
         rows, quality = rotated.rows, kurtosis_quality_db(kurtosis, part)
-        if part == length or quality.min() > _FOUND_DB:
+        if part == length or quality.min() > _FOUND_DB or start is not None:
             break
         part = min(length, 4 * part)
-    if not refine:
+    if not plan.refine:
         # The sweep limit is the paper's own rule; what it leaves matters only above its fixed threshold.
         converged = rotated.largest_angle <= max(stopping.min_angle, math.pi / 360)
-        return _fit(whitening, rows, rotated.sweeps, converged, rotated.largest_angle, quality, None)
-    return refined_fit(whitening, signals, rows, max_steps, rotated.sweeps)
+        return _fit(whitening, rows, rotated.sweeps, converged, rotated.largest_angle, quality)
+    starts = [rows] if start is None else _promising_starts(rows, start @ whitening.dewhitener)
+    climbs = [refinement.refine(signals, rows, plan.max_steps) for rows in starts]
+    best = climbs[0]
+    if (
+        len(climbs) > 1
+        and _dependence(climbs[1].rows, signals) < _dependence(best.rows, signals) - _CLEAR_GAIN * count
+    ):
+        best = climbs[1]
+    sums, converged = best.shape_sums, best.residual < refinement.TOLERANCE
+    quality = likelihood_quality_db(fit_blends(sums)[1], autocorrelation(sums), length)
+    return _fit(whitening, best.rows, rotated.sweeps + best.steps, converged, best.residual, quality, sums)
 
 
-def refined_fit(whitening: Whitening, signals: np.ndarray, rows: np.ndarray, max_steps: int, sweeps: int = 0) -> Fit:
-    """The fit that likelihood steps reach from `rows` of the white `signals`."""
-    refined = refinement.refine(signals, rows, max_steps)
-    sums = refined.shape_sums
-    quality = likelihood_quality_db(fit_blends(sums)[1], autocorrelation(sums), signals.shape[1])
-    converged = refined.residual < refinement.TOLERANCE
-    return _fit(whitening, refined.rows, sweeps + refined.steps, converged, refined.residual, quality, sums)
+def _promising_starts(rotated: np.ndarray, earlier: np.ndarray) -> list[np.ndarray]:
+    """An earlier answer is nearer the likelihood's peak than Jacobi's, unless Jacobi has found another peak."""
+    if earlier.shape != rotated.shape or np.linalg.cond(earlier) > 1e3:
+        return [rotated]
+    earlier = earlier / np.linalg.norm(earlier, axis=1, keepdims=True)
+    return [earlier] if np.abs(earlier @ rotated.T).max(axis=1).min() > 0.9 else [earlier, rotated]
+
+
+def _dependence(rows: np.ndarray, signals: np.ndarray) -> float:
+    """The outputs' mutual information in nats, up to a constant."""
+    return float(entropies(rows.astype(np.float32) @ signals).sum() - np.linalg.slogdet(rows)[1])
 
 
 def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndarray:
@@ -104,7 +146,7 @@ def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndar
 
 
 def _rotate(
-    signals: np.ndarray, part: int, rows: np.ndarray, contrast: Contrast, method: str, robust: bool, stopping: Stopping
+    signals: np.ndarray, part: int, rows: np.ndarray, plan: Plan, stopping: Stopping
 ) -> tuple[Rotated, np.ndarray]:
     """Jacobi sweeps over `part` of the samples, from `rows`; and the kurtosis that each row ends with."""
     count, length = signals.shape
@@ -112,18 +154,18 @@ def _rotate(
         # Evenly spaced picks would alias periodic sources.
         signals = signals.take(np.sort((np.arange(part) * _GOLDEN % 1 * length).astype(np.intp)), axis=1)
     outputs = rows.astype(np.float32) @ signals
-    if robust:
+    if plan.robust:
         limit_radius(outputs)
-    if robust or part < length:
+    if plan.robust or part < length:
         outputs -= outputs.mean(axis=1, keepdims=True)
         variances, axes = np.linalg.eigh((outputs @ outputs.T).astype(np.float64) / part)
         sphering = axes / np.sqrt(np.maximum(variances, 1e-4)) @ axes.T
         outputs, rows = sphering.astype(np.float32) @ outputs, sphering @ rows
-    if method == "ijo" or (method == "auto" and ijo_is_faster(count, part)):
-        rotated = ijo(sample_moment_matrix(outputs), np.eye(count), contrast, stopping)
+    if plan.method == "ijo" or (plan.method == "auto" and ijo_is_faster(count, part)):
+        rotated = ijo(sample_moment_matrix(outputs), np.eye(count), plan.contrast, stopping)
         outputs = rotated.rows.astype(np.float32) @ outputs
     else:
-        rotated = jo(outputs, contrast, stopping)
+        rotated = jo(outputs, plan.contrast, stopping)
     outputs *= outputs
     kurtosis = np.einsum("kt,kt->k", outputs, outputs).astype(np.float64) / part - 3
     rows = rotated.rows @ rows
@@ -131,4 +173,6 @@ def _rotate(
 
 
 def _fit(whitening: Whitening, rows: np.ndarray, *outcome: Any) -> Fit:
-    return Fit(whitening.mean, rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows), *outcome)
+    return Fit(
+        whitening.mean, rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows), *outcome
+    )

@@ -57,7 +57,9 @@ def jo(signals: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
     """Algorithm 1. Rotates the white float32 `signals` (k, samples) in place."""
     rows = np.eye(len(signals))
     pairs = _rounds(len(signals)).reshape(-1, 2)
-    return _sweep_until(stopping, rows, lambda: _sweep_samples(signals, rows, pairs, contrast, stopping.min_angle))
+    return _sweep_until(
+        stopping, rows, lambda: _sweep_samples(signals, rows, pairs, contrast, stopping.min_angle)
+    )
 
 
 def ijo(matrix: np.ndarray, start: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
@@ -96,7 +98,9 @@ def _sweep_until(stopping: Stopping, rows: np.ndarray, sweep: Callable[[], float
     return Rotated(rows, sweeps, largest)
 
 
-def _step(matrix: np.ndarray, rows: np.ndarray, pairs: np.ndarray, contrast: Contrast, min_angle: float) -> float:
+def _step(
+    matrix: np.ndarray, rows: np.ndarray, pairs: np.ndarray, contrast: Contrast, min_angle: float
+) -> float:
     return _rotate_pairs(rows, pairs, _angles(*pair_moments(matrix, rows), pairs, contrast), min_angle)
 
 
@@ -152,7 +156,13 @@ def _sweep_samples(
             s40 = s31 = s22 = s13 = s04 = np.float32(0)
             for t in range(len(yp)):
                 pp, pq, qq = yp[t] * yp[t], yp[t] * yq[t], yq[t] * yq[t]
-                s40, s31, s22, s13, s04 = s40 + pp * pp, s31 + pp * pq, s22 + pq * pq, s13 + pq * qq, s04 + qq * qq
+                s40, s31, s22, s13, s04 = (
+                    s40 + pp * pp,
+                    s31 + pp * pq,
+                    s22 + pq * pq,
+                    s13 + pq * qq,
+                    s04 + qq * qq,
+                )
             m40, m31, m22, m13, m04 = m40 + s40, m31 + s31, m22 + s22, m13 + s13, m04 + s04
         angle = givens_angle(m40 * share, m31 * share, m22 * share, m13 * share, m04 * share, contrast)
         largest = max(largest, abs(angle))

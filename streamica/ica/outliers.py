@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from streamica.ica.sample_checks import radii_and_strides
 from streamica.ica.whitening import Whitening, whiten
 
 _EPISODES = 100
 _GLITCH_SHARE = 0.4  # of one direction's whole variance, within one episode
 _GROSS = 300.0  # median absolute deviations
+_ROUGH = 0.3
 _MOST_ROUNDS = 12
 
 
@@ -15,7 +17,9 @@ def radius_limit(components: int) -> float:
     return 3.0 * components + 110.0
 
 
-def whiten_without_glitches(samples: np.ndarray, n_components: int | None) -> tuple[Whitening, np.ndarray, np.ndarray]:
+def whiten_without_glitches(
+    samples: np.ndarray, n_components: int | None
+) -> tuple[Whitening, np.ndarray, np.ndarray]:
     """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices."""
     kept = np.arange(len(samples))
     for _ in range(_MOST_ROUNDS):
@@ -35,22 +39,30 @@ def limit_radius(signals: np.ndarray) -> None:
     signals[:, far] *= np.sqrt(radius_limit(len(signals)) / radii[far])
 
 
+def ruling_episodes(signals: np.ndarray) -> np.ndarray:
+    """Mark the short, rough stretches of white `signals` that hold much of some direction's whole variance."""
+    count, length = signals.shape
+    radii, strides = radii_and_strides(np.ascontiguousarray(signals.T, np.float64))
+    # Two neighbouring stretches make an episode, so that a burst on their border counts whole.
+    width = -(-length // (2 * _EPISODES))
+    excess = np.add.reduceat(
+        [radii - count, strides - np.median(strides)], np.arange(0, length, width), axis=1
+    )
+    shares, roughness = (excess[:, :-1] + excess[:, 1:]) / length
+    ruling = shares > _GLITCH_SHARE + 10 * np.subtract(*np.quantile(shares, [0.75, 0.25]))
+    ruling &= roughness > _ROUGH * shares  # a lone blink rules a direction too, but smoothly
+    return np.repeat(np.r_[ruling, False] | np.r_[False, ruling], width)[:length]
+
+
 def _glitches(samples: np.ndarray, signals: np.ndarray) -> np.ndarray:
     count, length = signals.shape
     radii = np.einsum("kt,kt->t", signals, signals)
-    if radii.max() < min(radius_limit(count), 0.9 * length):
-        return np.zeros(length, bool)
+    gross = np.zeros(length, bool)
+    if radii.max() < min(radius_limit(count), max(length / 4, 4 * count)):
+        return gross
     spaced = samples[:: max(1, length // 500)]
     centre = np.median(spaced, axis=0)
     spread = np.median(np.abs(spaced - centre), axis=0)
     far = np.flatnonzero(radii > 3 * count)
-    gross = np.zeros(length, bool)
     gross[far] = ((np.abs(samples[far] - centre) > _GROSS * spread) & (spread > 0)).any(axis=1)
-    if 0 < gross.sum() < length / 100:
-        return gross
-    # Two neighbouring stretches make an episode, so that a burst on their border counts whole.
-    width = -(-length // (2 * _EPISODES))
-    shares = np.add.reduceat(radii - count, np.arange(0, length, width)) / length
-    episodes = shares[:-1] + shares[1:]
-    ruling = episodes > _GLITCH_SHARE + 10 * np.subtract(*np.quantile(episodes, [0.75, 0.25]))
-    return np.repeat(np.r_[ruling, False] | np.r_[False, ruling], width)[:length]
+    return gross if 0 < gross.sum() < length / 100 else ruling_episodes(signals)

@@ -98,3 +98,8 @@ def fit_blends(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def autocorrelation(sums: np.ndarray) -> np.ndarray:
     """Each component's correlation with its previous sample."""
     return sums[:, -1] / sums[:, 0]
+
+
+def mirror_blends(blends: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """The blends of components that have been multiplied by `signs`: only the even shapes notice."""
+    return (blends * np.where([0, 1, 0, 0, 1, 0, 0], signs[:, None], 1)).astype(np.float32)

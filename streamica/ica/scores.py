@@ -30,3 +30,18 @@ def matched_sir_db(transfer: np.ndarray) -> np.ndarray:
     sir = np.full(transfer.shape[1], -np.inf)
     sir[sources] = 10 * np.log10((wanted + _TINY) / (share[rows].sum(axis=1) + _TINY))
     return sir
+
+
+def entropies(signals: np.ndarray) -> np.ndarray:
+    """Each row's differential entropy in nats, from the spacings of its order statistics (Vasicek)."""
+    length = signals.shape[1]
+    reach = max(1, round(length**0.5 / 2))
+    ordered = np.pad(np.sort(signals, axis=1), ((0, 0), (reach, reach)), mode="edge")
+    spacings = ordered[:, 2 * reach :] - ordered[:, : -2 * reach]
+    return np.log(np.maximum(spacings, _TINY) * (length / (2 * reach))).mean(axis=1, dtype=np.float64)
+
+
+def mutual_information_reduction(unmixing: np.ndarray, samples: np.ndarray) -> float:
+    """Bits a sample by which the components of a square `unmixing` depend less on each other than the channels."""
+    gain = entropies(samples.T).sum() - entropies(unmixing @ samples.T).sum() + np.linalg.slogdet(unmixing)[1]
+    return float(gain / np.log(2))

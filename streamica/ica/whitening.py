@@ -1,6 +1,7 @@
 """Whitening that reveals rank, whatever the channels' units."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,12 +23,24 @@ class Whitening:
     # (n - k, n): the directions left out, each scaled by the least amplitude that would have kept it.
     remainder: np.ndarray
 
+    @cached_property
+    def all_rows(self) -> np.ndarray:
+        """The whitener and the remainder: under these, a sample off the data's subspace is far out too."""
+        return np.vstack([self.whitener, self.remainder])
+
+    def spread_over(self, used: np.ndarray, mean: np.ndarray) -> "Whitening":
+        """This whitening of the `used` channels as one of all channels, whose mean is `mean`."""
+        place = np.eye(len(used))[used]
+        return Whitening(mean, self.whitener @ place, place.T @ self.dewhitener, self.remainder @ place)
+
     def apply(self, samples: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """Whitened samples, (samples, k), with each component contiguous in memory."""
         return project(samples, self.mean, self.whitener, dtype).T
 
 
-def project(samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+def project(
+    samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: type = np.float32
+) -> np.ndarray:
     """`matrix @ (samples - mean).T`, computed in float64 and only then rounded to `dtype`."""
     signals: np.ndarray = np.empty((len(matrix), len(samples)), dtype)
     for first in range(0, len(samples), CHUNK):
@@ -37,7 +50,7 @@ def project(samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: ty
 
 def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
     """Whiten to at most `n_components`, and to fewer where directions hold nothing but rounding error."""
-    mean, covariance = _mean_and_covariance(samples)
+    mean, covariance = mean_and_covariance(samples)
     scale = _channel_scale(covariance)
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
     spread, axes = np.sqrt(np.abs(variances[::-1])), axes[:, ::-1]
@@ -52,7 +65,9 @@ def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
     return _strongest(whitening, n_components)
 
 
-def whiten_covariance(mean: np.ndarray, covariance: np.ndarray, rounding: np.ndarray | float = 0.0) -> Whitening:
+def whiten_covariance(
+    mean: np.ndarray, covariance: np.ndarray, rounding: np.ndarray | float = 0.0
+) -> Whitening:
     """Whiten from a covariance. `rounding` is each channel's resolution, in its own units."""
     scale = _channel_scale(covariance)
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
@@ -66,7 +81,7 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     return left @ right
 
 
-def _mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Sums about a typical sample lose nothing to a DC offset, and leave a flat channel exactly flat.
     origin = np.median(samples[:: max(1, len(samples) // 8)], axis=0).astype(np.float64)
     total, products, ones = np.zeros(len(origin)), np.zeros((len(origin), len(origin))), np.ones(CHUNK)

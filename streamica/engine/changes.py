@@ -1,0 +1,129 @@
+"""Tells a change in the mixing from a change in the sources.
+
+A source that grows loud or quiet changes one output's variance. An artefact adds a source, which correlates
+the outputs but takes power from no direction. Only a new mixing correlates them and also empties directions
+that were full, or, if it is a pure rotation, makes them Gaussian. Each sign is judged against the stream's
+own recent past, because real signals show all three a little.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamica.ica.matching import unexplained_without_each
+from streamica.ica.sample_checks import misfit
+from streamica.records import Model
+
+_BASELINE_SPANS = 60
+_FEWEST_SPANS = 4
+_CONFIRM_SPANS = 2
+_SENSOR_SPANS = 4  # one sensor's fault that empties nothing could be a burst of noise, so it must last
+_LASTING_SPANS = 12
+_EMPTY = 0.1  # the variance below which a direction counts as empty
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """The samples that have come since the mixing changed, and the sensor that caused it, if one did."""
+
+    samples: np.ndarray
+    sensor: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Span:
+    samples: np.ndarray
+    covariance: np.ndarray  # of the outputs
+    signs: tuple[float, float, float]  # dependence, emptiness, distance from Gaussian
+
+
+class ChangeDetector:
+    """Watches the current model's outputs, a span of about a second at a time."""
+
+    def __init__(self, sample_rate: float, baseline: np.ndarray | None = None) -> None:
+        self.baseline = np.empty((0, 3)) if baseline is None else baseline  # the signs of ordinary spans
+        self._span_length = max(100, round(0.9 * sample_rate))
+        self._pieces: list[np.ndarray] = []
+        self._odd: deque[_Span] = deque(maxlen=_LASTING_SPANS)
+        self.suspicious = False  # the latest span looked like a change, which the next may confirm
+
+    def watch(self, samples: np.ndarray, mean: np.ndarray, model: Model) -> Change | None:
+        self._pieces.append(samples)
+        if sum(map(len, self._pieces)) < self._span_length:
+            return None
+        span = _measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, mean, model)
+        self._pieces = []
+        dependent, emptied, blurred = self._judge(span, model)
+        self.suspicious = (dependent and emptied) or blurred
+        if not (dependent or blurred):
+            self._odd.clear()
+            self.baseline = np.concatenate([self.baseline[1 - _BASELINE_SPANS :], [span.signs]])
+            return None
+        self._odd.append(span)
+        if len(self._odd) < _CONFIRM_SPANS:
+            return None
+        sensor = self._sensor(model)
+        lasting = len(self._odd) == _LASTING_SPANS
+        tight = np.median(self.baseline[:, 0]) < 2 / len(span.samples)  # as independent sources would be
+        if self.suspicious or (
+            tight and (lasting or (sensor is not None and len(self._odd) >= _SENSOR_SPANS))
+        ):
+            return Change(self._since_change(mean, model), sensor)
+        if lasting:  # the sources have changed, as they do when the eyes close: this is the new ordinary
+            self.baseline = np.concatenate([self.baseline, [odd.signs for odd in self._odd]])[
+                -_BASELINE_SPANS:
+            ]
+            self._odd.clear()
+        return None
+
+    def _judge(self, span: _Span, model: Model) -> tuple[bool, bool, bool]:
+        if len(self.baseline) < _FEWEST_SPANS or len(model.ids) < 2:
+            return False, False, False
+        ordered = np.sort(self.baseline, axis=0)
+        low, usual, high = (ordered[round(share * (len(ordered) - 1))].tolist() for share in (0.1, 0.5, 0.9))
+        dependence, emptiness, shape = span.signs
+        length, count = len(span.samples), len(model.ids)
+        doubt = 1 + 8 / len(ordered)  # a short baseline has not seen the extremes
+        # With few pairs, chance alone varies the dependence widely.
+        chance = 1 + 0.4 * doubt + 16 / count + 60 / count**2
+        dependent = dependence > max(chance * usual[0], usual[0] + 5 * doubt * (high[0] - usual[0]))
+        emptied = emptiness > usual[1] + max(2.0, 3 * doubt * (high[1] - usual[1]))
+        variances = span.covariance.diagonal()
+        blurred = (
+            low[2] > 0.6 / math.sqrt(length)
+            and shape < min(0.4 * low[2], usual[2] - 4 * (usual[2] - low[2]))
+            and 0.5 < np.median(variances) < 1.5
+        )
+        return dependent, emptied, bool(blurred)
+
+    def _sensor(self, model: Model) -> int | None:
+        """The one sensor without which the outputs are as they should be."""
+        covariance = self._odd[-1].covariance
+        left = unexplained_without_each(covariance - np.eye(len(covariance)), model.unmixing)
+        best, runner_up = np.argsort(left)[:2]
+        ordinary = np.median(self.baseline[:, 0]) * len(covariance) * (len(covariance) + 6)
+        return int(best) if left[best] < 4 * ordinary and left[runner_up] > 1.5 * left[best] else None
+
+    def _since_change(self, mean: np.ndarray, model: Model) -> np.ndarray:
+        """The odd spans from the sample at which the latest one's covariance begins to fit better than the old."""
+        *earlier, latest = self._odd
+        samples = np.concatenate([span.samples for span in earlier])
+        outputs = (samples - mean) @ model.unmixing.T
+        variances, axes = np.linalg.eigh(latest.covariance)
+        variances = np.maximum(variances, 1e-9 * max(1.0, variances[-1]))
+        surprise = (
+            (outputs @ axes) ** 2 @ (1 / variances) + np.log(variances).sum() - np.sum(outputs**2, axis=1)
+        )
+        bound = len(variances) + 10
+        first = int(np.argmax(np.cumsum(np.clip(surprise, -bound, bound))))
+        return np.concatenate([samples[first + 1 :], latest.samples])
+
+
+def _measure(samples: np.ndarray, mean: np.ndarray, model: Model) -> _Span:
+    outputs = (samples - mean) @ model.unmixing.T
+    covariance = outputs.T @ outputs / len(outputs)
+    dependence, shape, lifted = misfit(covariance, np.full(len(outputs), 1 / len(outputs)) @ np.abs(outputs))
+    lifted.flat[:: len(lifted) + 1] += _EMPTY + 1e-12 * lifted.max()
+    return _Span(samples, covariance, (dependence, float(np.linalg.inv(lifted).trace()), shape))

@@ -1,0 +1,57 @@
+"""Gives components the ids, order and signs that they had in the previous model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamica.ica.matching import cosines, match
+from streamica.records import Model
+
+# After a change in the mixing, a component keeps its id only if its pattern is this much as it was.
+_SAME_PATTERN = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """Row `order[i]` of a new answer, times `signs[i]`, is the component `ids[i]`."""
+
+    ids: tuple[int, ...]
+    next_id: int  # ids are never used twice
+    order: np.ndarray
+    signs: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model) -> "Identity":
+        count = len(model.ids)
+        return cls(model.ids, _next_id(model), np.arange(count), np.ones(count))
+
+    def arrange(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self.order] * self.signs[:, None]
+
+
+def identify(
+    unmixing: np.ndarray, mixing: np.ndarray, covariance: np.ndarray, previous: Model | None, changed: bool
+) -> Identity:
+    """Known components first, as they were; then new ones, strongest first and with their peak positive."""
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
+    patterns = mixing.T / scale
+    ids, new, signs = [], np.empty(0, np.intp), np.empty(0)
+    if previous:
+        if changed:  # the old filters mean nothing now, but a moved sensor leaves most of each pattern
+            old, new, signs = match(cosines(previous.mixing.T / scale, patterns), _SAME_PATTERN)
+        else:
+            carried = previous.unmixing @ mixing
+            old, new, signs = match(cosines(carried, np.eye(len(unmixing))))
+        ids = [previous.ids[row] for row in old]
+    fresh = np.argsort(-np.sum(patterns**2, axis=1))
+    fresh = fresh[~np.isin(fresh, new)]
+    peaks = patterns[fresh, np.abs(patterns[fresh]).argmax(axis=1)]
+    first = _next_id(previous) if previous else 0
+    ids += range(first, first + len(fresh))
+    return Identity(
+        tuple(ids), first + len(fresh), np.r_[new, fresh], np.r_[signs, np.where(peaks < 0, -1, 1)]
+    )
+
+
+def _next_id(model: Model) -> int:
+    return int(model.resume.get("next_id", max(model.ids) + 1))

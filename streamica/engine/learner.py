@@ -1,0 +1,167 @@
+"""The moments stage's state: from raw blocks to snapshots that a solver can work from.
+
+Samples wait until the index reaches a multiple of `check_interval` and are then taken as one chunk, so block
+size changes nothing. A snapshot's arrays are described in `engine.solver`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamica.engine import labelling, schedule
+from streamica.engine.changes import ChangeDetector
+from streamica.engine.conditioning import Conditioner
+from streamica.engine.reports import Reports
+from streamica.engine.screening import Screen
+from streamica.engine.stand_ins import StandIns
+from streamica.engine.statistics import Statistics
+from streamica.engine.window import Window
+from streamica.errors import InputError
+from streamica.ica.outliers import whiten_without_glitches
+from streamica.records import Block, Event, Model, Snapshot, StreamInfo
+from streamica.settings import Settings
+
+
+class Learner:
+    """Conditions a stream, keeps its window and says when a refit is `due`."""
+
+    def __init__(self, info: StreamInfo, settings: Settings, model: Model | None = None) -> None:
+        channels, capacity = len(info.channels), schedule.window_samples(info, settings)
+        self.due = False
+        self._info, self._settings, self._model = info, settings, model
+        self._interval = schedule.check_interval(info, settings)
+        self._refit_every = self._interval * schedule.checks_per_refit(info, settings)
+        self._fewest = min(schedule.fewest_samples(channels), capacity * 3 // 4)
+        self._reports = Reports(info)
+        self._conditioner = Conditioner(info, settings, self._reports)
+        self._window = Window(channels, capacity, self._interval)
+        self._stand_ins = StandIns(channels, self._window, min(capacity // 2, max(10 * channels**2, 2500)))
+        self._screen = Screen(info.sample_rate, self._reports)
+        self._detector = ChangeDetector(info.sample_rate, model.resume.get("baseline") if model else None)
+        self._statistics = Statistics(self._window, settings, self._reports, model)
+        self._waiting, self._waiting_count = np.empty((self._interval, channels)), 0
+        self._seed: list[np.ndarray] = []  # conditioned samples, until there are enough to start a window
+        self._end: int | None = None
+        self._next_refit = 0
+        self._level = np.zeros(channels)
+        self._stale = self._restarted = False
+
+    def push(self, block: Block) -> list[Event]:
+        """Take the next samples, and return what happened in them."""
+        checked = block.start != self._end
+        if checked:
+            self._cross_gap(block.start)
+        samples, end = block.samples, block.start
+        while len(samples):
+            count = min(len(samples), self._interval - end % self._interval)
+            self._waiting[self._waiting_count : self._waiting_count + count] = samples[:count]
+            self._waiting_count += count
+            samples, end = samples[count:], end + count
+            if end % self._interval == 0:
+                self._check(end)
+                checked = True
+        self._end = end
+        return self._reports.take() if checked else []
+
+    def snapshot(self) -> Snapshot:
+        """What the next solve needs. Clears `due`."""
+        self.due, end = False, self._reports.sample
+        if self._stale or not self._window.count:
+            return Snapshot(self._info, self._settings, end, self._model, {})
+        arrays = self._statistics.gather(self._model)
+        arrays |= {"baseline": self._detector.baseline, "restarted": np.array(self._restarted)}
+        arrays["mean"] = self._level.copy() if self._conditioner.highpassed else arrays["centre"]
+        wanted = labelling.samples_wanted(self._info, self._settings, self._model, end)
+        recent = self._window.latest(wanted) if wanted else None
+        return Snapshot(self._info, self._settings, end, self._model, arrays, recent)
+
+    def adopt(self, model: Model) -> None:
+        """Continue from the model that the last snapshot gave."""
+        self._model = model
+        if self._statistics.adopt(model):
+            self._restarted = False
+
+    def set_remove(self, remove: Sequence[int | str]) -> None:
+        self._settings = self._settings.model_copy(update={"remove": tuple(remove)})
+
+    def _cross_gap(self, start: int) -> None:
+        if self._end is None:
+            return
+        if start < self._end:
+            raise InputError(f"a block starts at sample {start}, before the last one's end, {self._end}.")
+        self._reports.count("gap", "never arrived", start - self._end)
+        if self._waiting_count:
+            # Gaps can hide the indices at which refits fall due, but not for long.
+            self._check(self._end, may_refit=self._end > self._next_refit + 3 * self._refit_every)
+        self._reports.sample = start
+
+    def _check(self, end: int, may_refit: bool = True) -> None:
+        self._reports.sample = end
+        raw, self._waiting_count = self._waiting[: self._waiting_count], 0
+        taken = self._window.taken
+        samples = self._conditioner.condition(raw, self._statistics.whitening)
+        urgent = self._stand_ins.fill(samples, self._conditioner.channels.trusted)
+        if urgent:
+            self._statistics.start_over()
+            self._detector = ChangeDetector(self._info.sample_rate)
+        if len(samples) and self._stand_ins.used.any():
+            urgent |= self._learn(samples)
+        if self._window.count:
+            self._statistics.update(self._stand_ins.used, self._conditioner.rounding)
+        if self._window.taken > taken:
+            self._follow_level(self._window.taken - taken)
+        self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
+        if may_refit and (urgent or end >= self._next_refit) and (self._model or self._window.count):
+            self.due, self._next_refit = True, end - end % self._refit_every + self._refit_every
+
+    def _learn(self, samples: np.ndarray) -> bool:
+        """Add conditioned samples to the window. Returns whether it began afresh."""
+        whitening = self._statistics.whitening
+        if not self._window.count:
+            return self._sow(samples)
+        if self._settings.detect_changes and self._model and whitening and self._statistics.fitted:
+            if change := self._detector.watch(samples, whitening.mean, self._model):
+                return self._restart(change.samples, change.sensor)
+        if self._settings.robust and whitening:
+            sifted = self._screen.sift(samples, whitening)
+            if self._screen.overwhelmed:
+                return self._restart(samples, None)
+            samples = sifted
+        self._window.append(samples)
+        return False
+
+    def _restart(self, samples: np.ndarray, sensor: int | None) -> bool:
+        if sensor is None:
+            self._reports.tell("change", "the mixing has changed; learning it anew")
+        else:
+            self._reports.tell("change", "the mixing has changed at sensor {}; learning it anew", [sensor])
+        self._window.forget_before(self._window.taken)
+        self._statistics.start_over()
+        self._stand_ins.forget()
+        self._detector = ChangeDetector(self._info.sample_rate)
+        self._screen = Screen(self._info.sample_rate, self._reports)
+        self._restarted = True
+        self._sow(samples)
+        return True
+
+    def _sow(self, samples: np.ndarray) -> bool:
+        """Start the window once there are enough samples to screen each other."""
+        self._seed.append(samples)
+        if sum(map(len, self._seed)) < self._fewest:
+            return False
+        seed, self._seed = np.concatenate(self._seed), []
+        used = seed[:, self._stand_ins.used]
+        if not np.ptp(used, axis=0).any():
+            return False
+        if self._settings.robust:
+            kept = whiten_without_glitches(used, None)[2]
+            self._reports.count("glitch", "in glitches or bursts were not learnt from", len(seed) - len(kept))
+            seed = seed[kept]
+        self._window.append(seed)
+        return True
+
+    def _follow_level(self, count: int) -> None:
+        """The raw mean: steady while it only jitters, but quick to follow drift that dwarfs the signal."""
+        error = self._conditioner.raw_mean - self._level
+        excess = np.max(error * error / self._statistics.variances)
+        self._level += min(1.0, count / self._window.count * (1 + excess)) * error

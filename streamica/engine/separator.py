@@ -1,0 +1,138 @@
+"""The whole pipeline in one object."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamica.engine.demixer import Demixer
+from streamica.engine.learner import Learner
+from streamica.engine.schedule import check_interval
+from streamica.engine.solver import solve
+from streamica.errors import InputError
+from streamica.records import Block, Event, Model, StreamInfo
+from streamica.settings import MAX_CHANNELS, Settings
+
+
+class Output(NamedTuple):
+    """What one pushed block gave."""
+
+    sources: (
+        np.ndarray | None
+    )  # (samples, k), in the order of `Separator.model.ids`; None until there is a model
+    cleaned: np.ndarray  # (samples, n): the input less the removed components
+    events: list[Event]
+
+
+class Separator:
+    """Live separation with no sockets, threads or clock: push samples, get sources.
+
+    `channels` is a count or a list of names. Further keywords are fields of `Settings`. Each sample is
+    separated by the latest model learnt before it, so block size changes no result.
+    """
+
+    def __init__(
+        self,
+        channels: int | Sequence[str],
+        sample_rate: float,
+        solver: str = "jacobi",
+        window_s: float | None = None,
+        refit_s: float = 1.0,
+        refine: bool = True,
+        remove: Sequence[int | str] = (),
+        **settings: Any,
+    ) -> None:
+        if isinstance(channels, Integral) and 0 < int(channels) <= MAX_CHANNELS:
+            channels = [f"ch{number + 1}" for number in range(int(channels))]
+        if isinstance(channels, str) or not np.iterable(channels):
+            raise InputError(
+                f"channels must be a count from 1 to {MAX_CHANNELS} or a list of names, not {channels!r}."
+            )
+        settings |= {"solver": solver, "window_s": window_s, "refit_s": refit_s, "refine": refine}
+        settings["remove"] = _as_removal(remove)
+        self._begin(StreamInfo(tuple(map(str, channels)), float(sample_rate)), Settings.checked(settings))
+
+    @classmethod
+    def for_stream(cls, info: StreamInfo, settings: Settings) -> Self:
+        """A separator for a described stream, which can use its channels' types and units."""
+        separator = cls.__new__(cls)
+        separator._begin(info, settings)
+        return separator
+
+    def _begin(self, info: StreamInfo, settings: Settings) -> None:
+        self.info = info
+        self._demixer = Demixer(info, settings.remove)
+        self._learner = Learner(info, settings)
+        self._interval = check_interval(info, settings)
+        self._end = 0
+
+    @property
+    def model(self) -> Model | None:
+        """The latest model."""
+        return self._demixer.model
+
+    @property
+    def removed(self) -> tuple[int, ...]:
+        """The ids of the components that `cleaned` now lacks."""
+        return self._demixer.removed
+
+    def set_remove(self, remove: Sequence[int | str]) -> None:
+        """Change what is removed from the next sample on."""
+        self._demixer.set_remove(_as_removal(remove))
+        self._learner.set_remove(_as_removal(remove))
+
+    def push(self, samples: ArrayLike, start: int | None = None) -> Output:
+        """Separate and learn from the next (samples, channels). A `start` past the last block's end is a gap."""
+        samples = self._checked(samples)
+        block = Block(self._end if start is None else start, samples)
+        if block.start < self._end:
+            raise InputError(
+                f"start = {start} is before the last block's end, {self._end}. Samples come once."
+            )
+        self._end = block.start + len(samples)
+        if block.start % self._interval + len(samples) < self._interval and start is None:
+            return Output(*self._demixer.apply(samples), self._learner.push(block))
+        pieces, events = [], []
+        for piece in block.split(self._interval) if len(samples) else [block]:
+            pieces.append((self.model.ids if self.model else (), *self._demixer.apply(piece.samples)))
+            events += self._learner.push(piece)
+            if self._learner.due:
+                events += self._refit()
+        return Output(self._joined_sources(pieces), np.concatenate([piece[2] for piece in pieces]), events)
+
+    def _refit(self) -> list[Event]:
+        solution = solve(self._learner.snapshot())
+        if solution.model is None:
+            return list(solution.events)
+        self._learner.adopt(solution.model)
+        return [*solution.events, *self._demixer.adopt(solution.model)]
+
+    def _joined_sources(self, pieces: list[tuple[tuple[int, ...], Any, np.ndarray]]) -> np.ndarray | None:
+        """Columns follow the latest model's ids. A component is NaN before it existed."""
+        if self.model is None or not any(ids for ids, _, _ in pieces):
+            return None
+        parts, wanted = [], self.model.ids
+        for ids, sources, cleaned in pieces:
+            if ids != wanted:
+                known, sources = sources, np.full((len(cleaned), len(wanted)), np.nan)
+                for column, component in enumerate(ids):
+                    if component in wanted:
+                        sources[:, wanted.index(component)] = known[:, column]
+            parts.append(sources)
+        return np.concatenate(parts)
+
+    def _checked(self, samples: ArrayLike) -> np.ndarray:
+        samples, width = np.asarray(samples), len(self.info.channels)
+        if samples.ndim != 2 or samples.shape[1] != width:
+            hint = " Transpose it." if samples.shape[:1] == (width,) and samples.ndim == 2 else ""
+            raise InputError(f"a block must have shape (samples, {width}), not {samples.shape}.{hint}")
+        if samples.dtype.kind not in "fiu":
+            raise InputError(f"a block must hold real numbers, not {samples.dtype}. Convert it to float.")
+        return samples
+
+
+def _as_removal(remove: Sequence[int | str]) -> tuple[int | str, ...]:
+    entries = [remove] if isinstance(remove, str | Integral) else remove
+    return tuple(int(entry) if isinstance(entry, Integral) else entry for entry in entries)

@@ -1,0 +1,49 @@
+"""The fourth-order moments of the window, kept in a reference frame.
+
+In sensor coordinates, float32 moments of ill-conditioned or offset data are noise. The frame is a recent
+whitening plus a constant coordinate, through which the solver re-centres exactly.
+"""
+
+import numpy as np
+
+from streamica.engine.window import SlabSums, Window
+from streamica.ica.moments import add_moments, layout
+from streamica.ica.whitening import Whitening, project
+
+# How far the window may be from white in the frame, as a variance. Rounding error grows with its square.
+_AGED = 30.0
+
+
+class SlidingMoments:
+    """M of a window, in the packed form of `ica.moments`."""
+
+    def __init__(self, window: Window) -> None:
+        self.frame: Whitening | None = None
+        self._window = window
+        self._checked: Whitening | None = None
+
+    def packed(self, whitening: Whitening) -> tuple[np.ndarray, Whitening]:
+        """The mean fourth-order products, and their frame. `whitening` is a recent one of the window."""
+        if self.frame is None or (whitening is not self._checked and _aged(self.frame, whitening)):
+            self.frame = whitening
+            self._sums = SlabSums(self._window, (layout(len(whitening.whitener) + 1).size,), np.float32)
+        self._checked, frame = whitening, self.frame
+
+        def add(sums: np.ndarray, samples: np.ndarray) -> None:
+            signals = np.ones((len(frame.whitener) + 1, len(samples)), np.float32)
+            signals[:-1] = project(samples, frame.mean, frame.whitener)
+            add_moments(sums, signals)
+
+        total = self._sums.total(add)
+        total *= np.float32(1 / self._window.count)
+        return total, frame
+
+
+def _aged(frame: Whitening, now: Whitening) -> bool:
+    if frame.whitener.shape != now.whitener.shape:
+        return True
+    if (frame.whitener.any(axis=0) != now.whitener.any(axis=0)).any():
+        return True
+    grown, shrunk = frame.whitener @ now.dewhitener, now.whitener @ frame.dewhitener
+    shift = now.whitener @ (now.mean - frame.mean)
+    return bool(max(np.vdot(grown, grown), np.vdot(shrunk, shrunk)) > len(grown) + _AGED or shift @ shift > 4)

@@ -1,0 +1,166 @@
+"""From one snapshot to one model. It keeps no state, so any process can run it.
+
+Every snapshot holds the window's `count`, `centre` and `covariance`. Beside them it has either
+- `signals`, the whitened samples, with their `whitener` and `dewhitener`, for a thorough solve; or
+- `moments` in the frame of `frame_mean` and `dewhitener`, or `likelihood` sums, or both, for a tracked one.
+A snapshot with no arrays means that the window has learnt nothing that can be trusted since the last.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamica.engine import labelling
+from streamica.engine.identity import Identity, identify
+from streamica.ica import labica
+from streamica.ica.contrasts import contrast_from
+from streamica.ica.fit import Plan, fit_white
+from streamica.ica.jacobi import Stopping, pair_angles, warm_ijo
+from streamica.ica.moments import moment_matrix
+from streamica.ica.quality import kurtosis_quality_db, kurtosis_by_chance, likelihood_quality_db
+from streamica.ica.score_functions import autocorrelation, fit_blends, mirror_blends
+from streamica.ica.tracking import shape_sums_in, track
+from streamica.ica.whitening import Whitening
+from streamica.records import Event, Model, ModelState, Snapshot, Solution
+
+GOOD_DB = 10.0  # the median estimated quality from which a model is good
+_THOROUGH_STEPS = 12  # tracked refits go on from there
+_MIXED_ANGLE = math.pi / 8
+
+
+@dataclass(frozen=True, eq=False)
+class _Answer:
+    unmixing: np.ndarray
+    quality_db: np.ndarray
+    resume: dict[str, np.ndarray]
+
+
+def solve(snapshot: Snapshot, max_steps: int = _THOROUGH_STEPS) -> Solution:
+    """The next model. If there is none to be had, the last one stays, marked stale."""
+    if not snapshot.arrays:
+        return _keep_previous(snapshot, ())
+    try:
+        with np.errstate(all="ignore"):
+            model = labelling.label(_solve(snapshot, max_steps), snapshot)
+    except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
+        failure = Event("solve_failed", snapshot.end, f"the refit failed, so the last model stays: {error}")
+        return _keep_previous(snapshot, (failure,))
+    return Solution(model, _state_events(model, snapshot.previous))
+
+
+def _solve(snapshot: Snapshot, max_steps: int) -> Model:
+    arrays, previous = snapshot.arrays, snapshot.previous
+    thorough = "signals" in arrays or previous is None
+    answer = (
+        _from_samples(snapshot, max_steps) if thorough or not previous else _from_sums(snapshot, previous)
+    )
+    spread = arrays["covariance"] @ answer.unmixing.T
+    correlation = answer.unmixing @ spread
+    scale = np.sqrt(correlation.diagonal())
+    # Regression, not inversion: it also gives the pattern on channels that were left out.
+    unmixing, mixing = answer.unmixing / scale[:, None], spread @ np.linalg.inv(correlation) * scale
+    if not math.isfinite(unmixing.sum() + mixing.sum() + answer.quality_db.sum()):
+        raise ArithmeticError("the result was not finite")
+    resume = answer.resume | {key: arrays[key] for key in ("epoch", "baseline") if key in arrays}
+    quality = answer.quality_db
+    if previous and not thorough:
+        identity = Identity.of(previous)
+    else:
+        identity = identify(unmixing, mixing, arrays["covariance"], previous, bool(arrays.get("restarted")))
+        unmixing, mixing = identity.arrange(unmixing), identity.arrange(mixing.T).T
+        quality = quality[identity.order]
+        if "blends" in resume:
+            resume["blends"] = mirror_blends(resume["blends"][identity.order], identity.signs)
+    return Model(
+        version=previous.version + 1 if previous else 1,
+        valid_from=snapshot.end,
+        channels=snapshot.info.channels,
+        ids=identity.ids,
+        mean=arrays["mean"],
+        unmixing=unmixing,
+        mixing=mixing,
+        state=_state(quality, bool(arrays["full"])),
+        quality_db=quality,
+        window_samples=int(arrays["count"]),
+        resume=resume | {"next_id": np.array(identity.next_id), "thorough": np.array(thorough)},
+    )
+
+
+def _from_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
+    arrays, settings, previous = snapshot.arrays, snapshot.settings, snapshot.previous
+    whitener, dewhitener = arrays["whitener"], arrays["dewhitener"]
+    start = previous.unmixing if previous and not arrays.get("restarted") else None
+    if settings.solver == "labica":
+        usable = start is not None and len(start) == len(whitener)
+        fit = labica.fit_labica(
+            arrays["signals"].T, refine=settings.refine, start=start @ dewhitener if usable else None
+        )
+        return _Answer(fit.unmixing @ whitener, fit.quality_db, {})
+    whitening = Whitening(arrays["centre"], whitener, dewhitener, whitener[:0])
+    plan = Plan(contrast_from(settings.contrast), "auto", settings.robust, settings.refine, max_steps)
+    fit = fit_white(whitening, arrays["signals"], plan, start)
+    if fit.shape_sums is None:
+        return _Answer(fit.unmixing, fit.quality_db, {})
+    return _Answer(
+        fit.unmixing, fit.quality_db, {"blends": fit_blends(fit.shape_sums)[0], "unrest": np.array(0.0)}
+    )
+
+
+def _from_sums(snapshot: Snapshot, previous: Model) -> _Answer:
+    arrays, count = snapshot.arrays, int(snapshot.arrays["count"])
+    covariance, contrast = arrays["covariance"], contrast_from(snapshot.settings.contrast)
+    unmixing, stuck = previous.unmixing, False
+    if "moments" in arrays:
+        matrix = moment_matrix(arrays["moments"], len(unmixing) + 1)
+        # Takes rows over the channels to rows over the frame and its constant coordinate.
+        to_frame = np.column_stack([arrays["dewhitener"], arrays["frame_mean"] - arrays["centre"]])
+        if "likelihood" not in arrays:
+            variances, axes = np.linalg.eigh(unmixing @ covariance @ unmixing.T)
+            white = axes / np.sqrt(variances) @ axes.T @ unmixing
+            start = white @ to_frame
+            rows = warm_ijo(matrix, start, contrast, Stopping.of_paper(len(white), count)).rows
+            rotation = rows[:, :-1] @ np.linalg.inv(start[:, :-1])
+            return _Answer(
+                rotation @ white, kurtosis_quality_db(pair_angles(matrix, rows, contrast)[1], count), {}
+            )
+        # Small turns are better left to the likelihood. A large one means that it is on the wrong peak.
+        angles, kurtosis = pair_angles(matrix, unmixing @ to_frame, contrast)
+        clear = np.abs(kurtosis) > kurtosis_by_chance(len(kurtosis), count)
+        stuck = bool(((np.abs(angles) > _MIXED_ANGLE) & (clear | clear[:, None])).any())
+    sums = arrays["likelihood"]
+    unmixing, unrest = track(sums, count, covariance, unmixing)
+    blends, information = fit_blends(shape_sums_in(sums))
+    quality = likelihood_quality_db(information, autocorrelation(shape_sums_in(sums)), count)
+    resume = {"blends": blends, "unrest": np.array(unrest), "stuck": np.array(stuck)}
+    return _Answer(unmixing, quality, resume | {"likelihood": sums, "covariance": covariance})
+
+
+def _state(quality_db: np.ndarray, window_is_full: bool) -> ModelState:
+    if 2 * np.count_nonzero(quality_db >= GOOD_DB) >= len(quality_db):
+        return "good"
+    return "undetermined" if window_is_full else "warming_up"
+
+
+def _keep_previous(snapshot: Snapshot, events: tuple[Event, ...]) -> Solution:
+    previous = snapshot.previous
+    if previous is None or previous.state == "stale":
+        return Solution(None, events)
+    model = replace(previous, version=previous.version + 1, valid_from=snapshot.end, state="stale")
+    return Solution(model, events + _state_events(model, previous))
+
+
+def _state_events(model: Model, previous: Model | None) -> tuple[Event, ...]:
+    if previous and previous.state == model.state:
+        return ()
+    return (Event("state", model.valid_from, f"the model is {model.state.replace('_', ' ')}"),)
+
+
+def warm_up() -> None:
+    """Compile every kernel, or load it from the cache, so that no sample waits for that."""
+    from streamica.engine.separator import Separator  # it runs this module
+
+    samples = np.random.default_rng(0).laplace(size=(800, 3))
+    for refine in (True, False):
+        Separator(3, 100.0, refine=refine).push(samples)
+    labica.warm_up()

@@ -1,0 +1,162 @@
+"""Decides which of the window's statistics the next solve gets.
+
+Most refits are tracked: they work from sums, whatever the window's length. A thorough one reads the samples.
+It comes when there is no model to continue from, when a young window has doubled, and when IJO finds a
+pair that the tracked model has left mixed.
+"""
+
+import numpy as np
+
+from streamica.engine.reports import Reports
+from streamica.engine.sliding_likelihood import SlidingLikelihood
+from streamica.engine.sliding_moments import SlidingMoments
+from streamica.engine.window import Window
+from streamica.ica.moments import layout
+from streamica.ica.outliers import ruling_episodes
+from streamica.ica.whitening import Whitening, whiten_covariance
+from streamica.records import Model
+from streamica.settings import Settings
+
+# M costs n⁴ a sample. With refinement, JO is rarely needed, so M stops paying sooner.
+_MOST_SIGNALS_WITH_REFINEMENT = 32
+_MOMENT_BYTES = 192 * 2**20
+_YOUNG = 100  # samples a component: below this, every refit is thorough
+_WELL_FOUND_DB = 15.0
+
+
+class Statistics:
+    """The window's whitening, and the sums or samples that go with it."""
+
+    def __init__(self, window: Window, settings: Settings, reports: Reports, inherited: Model | None) -> None:
+        self.whitening: Whitening | None = None  # a recent one, over all channels
+        self.variances = np.ones(1)
+        self.fitted = False  # the latest model belongs to this window
+        self._window, self._settings, self._reports = window, settings, reports
+        self._moments = SlidingMoments(window)
+        self._likelihood: SlidingLikelihood | None = None
+        # After a restart, the old model's sums stand in for the samples that the window does not yet have.
+        self._inherited = inherited if inherited and "likelihood" in inherited.resume else None
+        self._used, self._rounding = np.ones(0, bool), np.zeros(0)
+        self._whitened_at = self._thorough_at = self._thorough_count = 0
+        self._epoch = self._rank_lost = 0
+        self._noted: set[str] = set()
+
+    def start_over(self) -> None:
+        """The channels, the rank or the mixing are no longer those of the latest model."""
+        self._epoch += 1
+        self.fitted = False
+        self.whitening = self._likelihood = None
+        if self._window.taken:
+            self._inherited = None
+
+    def update(self, used: np.ndarray, rounding: np.ndarray) -> None:
+        """Renew the whitening when the window has moved on enough to matter."""
+        self._used, self._rounding = used, rounding
+        if used.any() and (
+            not self.whitening or self._window.taken - self._whitened_at > self._window.count / 24
+        ):
+            self._whiten()
+
+    def adopt(self, model: Model) -> bool:
+        """Returns whether `model` was solved from this window."""
+        if model.state == "stale" or model.resume.get("epoch") != self._epoch:
+            return False
+        self.fitted = True
+        if "blends" in model.resume and (model.resume["thorough"] or not self._likelihood):
+            self._likelihood = SlidingLikelihood(self._window, model)
+        return True
+
+    def gather(self, model: Model | None) -> dict[str, np.ndarray]:
+        """The arrays of a snapshot that continues from `model`."""
+        window = self._window
+        arrays = self._tracked(model) if model and not self._needs_thorough(model) else self._thorough()
+        return arrays | {"full": np.array(window.full), "epoch": np.array(self._epoch)}
+
+    def _needs_thorough(self, model: Model) -> bool:
+        window = self._window
+        if self._inherited and self.whitening:
+            if (
+                not self.fitted
+                and self.whitening.whitener.shape == model.unmixing.shape
+                and self._settings.refine
+            ):
+                self.fitted, self._likelihood = True, SlidingLikelihood(window, model)
+            if self.fitted and window.count < self._inherited.window_samples and not window.full:
+                self._thorough_at, self._thorough_count = window.taken, window.count
+                return False
+        self._inherited = None
+        if not self.fitted or self._settings.solver == "labica":
+            return True
+        if not self._settings.refine:
+            return not self._keeps_moments()
+        if window.count < _YOUNG * len(model.ids) and not window.full:
+            return window.count >= 1.25 * self._thorough_count
+        if model.resume.get("stuck") and window.taken - self._thorough_at >= window.count / 2:
+            return True
+        return window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
+
+    def _keeps_moments(self) -> bool:
+        count = len(self.whitening.whitener) if self.whitening else 0
+        if self._settings.refine:
+            return count <= _MOST_SIGNALS_WITH_REFINEMENT
+        return count < 100 and layout(count + 1).size * 4 * self._window.slots <= _MOMENT_BYTES
+
+    def _tracked(self, model: Model) -> dict[str, np.ndarray]:
+        centre, covariance = self._window.mean_and_covariance()
+        count, arrays = self._window.count, {"centre": centre}
+        if self.whitening and self._keeps_moments():
+            packed, frame = self._moments.packed(self.whitening)
+            arrays |= {"moments": packed, "frame_mean": frame.mean, "dewhitener": frame.dewhitener}
+        if self._likelihood:
+            arrays["likelihood"] = self._likelihood.total(model, centre)
+        if old := self._inherited:
+            share = 1 - count / old.window_samples
+            arrays["likelihood"] += share * old.resume["likelihood"]
+            covariance = (1 - share) * covariance + share * old.resume["covariance"]
+            count = old.window_samples
+        return arrays | {"covariance": covariance, "count": np.array(count)}
+
+    def _thorough(self) -> dict[str, np.ndarray]:
+        window = self._window
+        whitening = self._whiten()
+        signals = window.whitened(whitening)
+        # A glitch among the first samples had nothing to be screened against. Now it has.
+        if self._settings.robust and not window.full and window.count < 40_000:
+            glitches = ruling_episodes(signals)
+            if 0 < glitches.sum() < window.count / 3:
+                self._reports.count(
+                    "glitch", "in glitches or bursts were not learnt from", int(glitches.sum())
+                )
+                sound = window.latest(window.count)[~glitches]
+                window.forget_before(window.taken)
+                window.append(sound)
+                return self._thorough()
+        self._thorough_at, self._thorough_count = window.taken, window.count
+        return {
+            "signals": signals,
+            "whitener": whitening.whitener,
+            "dewhitener": whitening.dewhitener,
+            "centre": whitening.mean,
+            "covariance": window.mean_and_covariance()[1],
+            "count": np.array(window.count),
+        }
+
+    def _whiten(self) -> Whitening:
+        centre, covariance = self._window.mean_and_covariance()
+        used, before = self._used, self.whitening
+        rounding = self._rounding + self._rounding.any() * 1.2e-7 * np.sqrt(np.abs(covariance.diagonal()))
+        if used.all():
+            whitening = whiten_covariance(centre, covariance, rounding)
+        else:
+            whitening = whiten_covariance(centre[used], covariance[used][:, used], rounding[used])
+            whitening = whitening.spread_over(used, centre)
+        if before and len(before.whitener) != len(whitening.whitener):
+            self.start_over()
+        self.whitening, self._whitened_at = whitening, self._window.taken
+        self.variances = np.where(used & (covariance.diagonal() > 0), covariance.diagonal(), np.inf)
+        if len(whitening.remainder) != self._rank_lost:
+            self._rank_lost = len(whitening.remainder)
+            self._reports.tell(
+                "rank", f"{used.sum()} channels in use hold {len(whitening.whitener)} components"
+            )
+        return whitening

@@ -1,0 +1,149 @@
+"""Per-sample loops behind conditioning and screening. Arrays are (samples, channels)."""
+
+import math
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+
+_JUMP = 60.0  # times a channel's RMS step
+_STEP_CLIP = 5.0  # the most that one step adds to that RMS, so that a glitch does not hide the next
+_STEPS_TO_KNOW = 16
+
+
+@kernel
+def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray) -> np.ndarray:
+    """Per channel: longest run with no new value, new values, their steps' energy, repeats at an extreme.
+
+    `last` (the latest finite value) and `run` carry over from one call to the next.
+    """
+    length, width = samples.shape
+    found = np.zeros((4, width))
+    longest, changes, energy, pinned = found[0], found[1], found[2], found[3]
+    repeats = 0
+    for t in range(length):
+        for c in range(width):
+            value = samples[t, c]
+            finite = abs(value) < np.inf
+            fresh = finite and value != last[c]
+            step = value - last[c]
+            energy[c] += step * step if abs(step) < np.inf else 0.0
+            changes[c] += 1.0 if fresh else 0.0
+            repeats += 0 if fresh else 1
+            run[c] = 0.0 if fresh else run[c] + 1.0
+            longest[c] = max(longest[c], run[c])
+            last[c] = value if finite else last[c]
+    for c in range(width if repeats else 0):
+        low, high = np.inf, -np.inf
+        for t in range(length):
+            low, high = min(low, samples[t, c]), max(high, samples[t, c])
+        for t in range(1, length):
+            if samples[t, c] == samples[t - 1, c] and (samples[t, c] == low or samples[t, c] == high):
+                pinned[c] += 1
+    return found
+
+
+@kernel
+def gate(
+    samples: np.ndarray,
+    live: np.ndarray,
+    state: np.ndarray,
+    counters: np.ndarray,
+    limits: np.ndarray,
+    rejoin: bool,
+) -> tuple[np.ndarray, int, int]:
+    """Keep the samples that a filter can take, less an offset. With `rejoin`, it absorbs any step that lasts.
+
+    Returns them, and how many were left out as missing and as jumps. `state` has rows for
+    the previous value, the last value kept, the offset, the mean squared step and the steps seen.
+    `counters` holds the samples still to skip and those since any channel moved. `limits` holds the
+    samples to skip after a jump, the length of a stall, and the memory of the mean squared step.
+    """
+    length, width = samples.shape
+    previous, accepted, offset, power, steps = state[0], state[1], state[2], state[3], state[4]
+    kept = np.empty((length, width))
+    count = missing = jumps = 0
+    for t in range(length):
+        holes = leaps = moves = breaks = 0
+        for c in range(width):
+            value = samples[t, c]
+            finite = abs(value) < 1e100
+            square = (value - previous[c]) ** 2
+            moved = live[c] and finite and square > 0
+            scale = power[c] if steps[c] >= _STEPS_TO_KNOW else np.inf
+            holes += 1 if live[c] and not finite else 0
+            moves += 1 if moved else 0
+            leaps += 1 if moved and square > _JUMP**2 * scale else 0
+            breaks += 1 if live[c] and not (value - accepted[c]) ** 2 <= _JUMP**2 * scale else 0
+            steps[c] = min(steps[c] + 1, limits[2]) if moved else steps[c]
+            power[c] += (min(square, _STEP_CLIP**2 * scale) - power[c]) / steps[c] if moved else 0.0
+            previous[c] = value if finite else previous[c]
+        counters[0] = limits[0] if leaps else max(counters[0] - 1, 0)
+        counters[1] = 0 if moves else counters[1] + 1
+        if holes or counters[1] > limits[1]:
+            missing += 1
+        elif counters[0]:
+            jumps += 1
+        else:
+            # All channels rejoin together: a step in every source leaves the mixing as it is.
+            for c in range(width if breaks and rejoin else 0):
+                if live[c]:
+                    offset[c] += samples[t, c] - accepted[c]
+            for c in range(width):
+                accepted[c] = samples[t, c] if live[c] else accepted[c]
+                kept[count, c] = accepted[c] - offset[c]
+            count += 1
+    return kept[:count], missing, jumps
+
+
+@kernel
+def filter_in_place(samples: np.ndarray, sections: np.ndarray, state: np.ndarray) -> None:
+    """Run biquads, each a row (b0, b1, b2, a1, a2), down every channel. `state` is (sections, 2, channels)."""
+    for section in range(len(sections)):
+        b0, b1, b2 = sections[section, 0], sections[section, 1], sections[section, 2]
+        a1, a2 = sections[section, 3], sections[section, 4]
+        first, second = state[section, 0], state[section, 1]
+        for t in range(samples.shape[0]):
+            for c in range(samples.shape[1]):
+                value = samples[t, c]
+                out = b0 * value + first[c]
+                first[c] = b1 * value - a1 * out + second[c]
+                second[c] = b2 * value - a2 * out
+                samples[t, c] = out
+
+
+@kernel
+def radii_and_strides(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's squared length, and its squared distance from the sample before."""
+    radii, strides = np.empty(len(white)), np.empty(len(white))
+    for t in range(len(white)):
+        before = t - 1 if t else min(1, len(white) - 1)
+        radius = stride = 0.0
+        for c in range(white.shape[1]):
+            radius += white[t, c] ** 2
+            stride += (white[t, c] - white[before, c]) ** 2
+        radii[t], strides[t] = radius, stride
+    return radii, strides
+
+
+@kernel
+def misfit(covariance: np.ndarray, mean_size: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """Two signs that outputs are no longer separate, and their covariance with quiet ones made loud.
+
+    The signs are their mean squared correlation and how far the typical one is from a Gaussian's E|y|.
+    """
+    count = len(covariance)
+    spread, gaps, lifted = np.empty(count), np.empty(count), np.empty((count, count))
+    for p in range(count):
+        spread[p] = math.sqrt(covariance[p, p] + 1e-12)
+        gaps[p] = abs(mean_size[p] / spread[p] - math.sqrt(2 / math.pi))
+    dependence = typical_gap = 0.0
+    for p in range(count):
+        below = 0
+        for q in range(count):
+            dependence += (covariance[p, q] / (spread[p] * spread[q])) ** 2 if q < p else 0.0
+            lifted[p, q] = covariance[p, q] / (min(spread[p], 1.0) * min(spread[q], 1.0))
+            below += 1 if gaps[q] < gaps[p] else 0
+        if below == count // 2:
+            typical_gap = gaps[p]
+    return dependence / max(1, count * (count - 1) // 2), typical_gap, lifted

@@ -1,0 +1,65 @@
+"""Likelihood steps from sums, so that a refit need not read the window's samples.
+
+A slab's sums hold the likelihood's gradient at the unmixing that was current when they were taken, and
+that unmixing as an anchor. Gradient plus curvature times the distance from the anchor estimates the
+gradient at any unmixing nearby, so slabs summed under different models still add up.
+"""
+
+import numpy as np
+
+from streamica.ica.refinement import relative_gradient, solve_pairs
+from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores
+from streamica.ica.whitening import CHUNK, project
+
+# Extra curvature about each anchor. It keeps nearly Gaussian components from wandering.
+_DAMPING = 0.1
+_LONGEST_STEP = 0.3
+
+
+def sums_shape(components: int, channels: int) -> tuple[int, int]:
+    """Each row holds E[ψ xᵀ], the anchor times the curvature, the curvature, and the sums for the score."""
+    return components, 2 * channels + 1 + SHAPE_SUMS
+
+
+def shape_sums_in(sums: np.ndarray) -> np.ndarray:
+    return sums[:, -SHAPE_SUMS:]
+
+
+def add_likelihood_sums(
+    sums: np.ndarray,
+    samples: np.ndarray,
+    mean: np.ndarray,
+    unmixing: np.ndarray,
+    mixing: np.ndarray,
+    blends: np.ndarray,
+) -> None:
+    """Add the sums of `samples` under one model and its score functions."""
+    count, channels = unmixing.shape
+    products, slopes = np.zeros((count, count)), np.zeros(count)
+    for first in range(0, len(samples), CHUNK):
+        outputs = project(samples[first : first + CHUNK], mean, unmixing)
+        products += apply_scores(outputs, blends, slopes) @ outputs.T
+        add_shape_sums(outputs, shape_sums_in(sums))
+    curvature = np.maximum(slopes, products.diagonal()) + _DAMPING * len(samples)
+    sums[:, :channels] += products @ mixing.T
+    sums[:, channels : 2 * channels] += curvature[:, None] * unmixing
+    sums[:, 2 * channels] += curvature
+
+
+def track(
+    sums: np.ndarray, samples: int, covariance: np.ndarray, unmixing: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """One Newton step from `unmixing`; and its mean squared distance from the anchors, a sign of stale sums."""
+    channels = unmixing.shape[1]
+    means = sums[:, : 2 * channels + 1] / samples
+    curvature = means[:, -1]
+    pull = curvature[:, None] * unmixing - means[:, channels:-1]
+    spread = covariance @ unmixing.T
+    pulled = pull @ spread
+    gradient, slopes = relative_gradient(
+        means[:, :channels] @ unmixing.T + pulled, curvature, unmixing @ spread
+    )
+    step = solve_pairs(gradient, slopes)
+    step *= min(1.0, _LONGEST_STEP / np.sqrt(np.einsum("pq,pq->p", step, step).max() + 1e-24))
+    unrest = np.einsum("pq,pq->p", pulled, pulled) / curvature**2
+    return unmixing - step @ unmixing, float(unrest.mean())
