@@ -13,7 +13,7 @@ import numpy as np
 
 from streamica.errors import InputError, ProtocolError
 from streamica.records import Block
-from streamica.settings import Options
+from streamica.settings import MAX_CHANNELS, Options
 
 PROTOCOL = 1
 MAX_NAME_BYTES = 200
@@ -24,6 +24,7 @@ Frames = list[bytes]
 T = TypeVar("T")
 
 _DTYPES = {name: np.dtype(name) for name in ("<f8", "<f4", "<i8", "<i4", "<i2", "|b1")}
+_MESSAGE_OVERHEAD = 1024
 _MOST_DIMENSIONS = 8
 _MOST_ITEMS = 1_000_000
 
@@ -36,9 +37,19 @@ def check_name(name: str) -> str:
     """A stream's name goes into topics, so it cannot hold their separator."""
     if not name or "/" in name or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
         raise InputError(
-            f"{reprlib.repr(name)} cannot name a stream. Use 1 to {MAX_NAME_BYTES} bytes of text with no slash."
+            f"{reprlib.repr(name)} cannot name a stream. Use up to {MAX_NAME_BYTES} bytes of text, no slash."
         )
     return name
+
+
+def numbered_channels(count: int) -> tuple[str, ...]:
+    """Names for channels that have none. Past the limit, one too many is enough to be refused."""
+    return tuple(f"ch{number + 1}" for number in range(min(count, MAX_CHANNELS + 1)))
+
+
+def cost(size: int) -> int:
+    """The memory that a queued message of `size` bytes is taken to need."""
+    return size + _MESSAGE_OVERHEAD
 
 
 def encode(kind: str, stream: str, fields: Fields) -> Frames:
@@ -109,7 +120,7 @@ def read_record(fields: Fields, record: type[T]) -> T:
     """A record from its fields. Unknown fields are ignored."""
     values = {
         name: _convert(fields.get(name), expected, name)
-        for name, expected, required in _layout(record)
+        for name, expected, required in _layout(record)  # type: ignore[arg-type]
         if required or name in fields
     }
     try:

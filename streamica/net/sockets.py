@@ -10,7 +10,7 @@ DEFAULT_PUBLISH = "tcp://127.0.0.1:7470"
 DEFAULT_LISTEN = "tcp://127.0.0.1:7471"
 
 # For sockets whose queues are bounded by acknowledgements. Heartbeats would cut off a peer with a full queue.
-ACKNOWLEDGED = {
+ACKNOWLEDGED: dict[str, Any] = {
     "sndhwm": 0,
     "rcvhwm": 0,
     "heartbeat_ivl": 1000,
@@ -72,4 +72,6 @@ def beside(known: str, announced: str) -> str:
 
 
 def no_answer(endpoint: str, timeout: float) -> str:
-    return f"no answer from {endpoint} in {timeout:g} s. Check that the daemon runs there, and the key if it needs one."
+    return (
+        f"no answer from {endpoint} in {timeout:g} s. Check that the daemon runs there, and its key if any."
+    )

@@ -1,0 +1,66 @@
+import signal
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamica.cli import _options
+
+
+@click.command()
+@_options.config
+@click.option("--input", metavar="FILE|lsl:NAME|sub:ENDPOINT", help="A stream for the daemon itself to read.")
+@_options.speed
+@click.option(
+    "--wait-for-subscriber",
+    is_flag=True,
+    default=None,
+    help="Start a replay once someone subscribes, and go no faster than the slowest subscriber.",
+)
+@_options.name
+@_options.channels
+@_options.sample_rate
+@_options.file_stream
+@click.option(
+    "--listen",
+    metavar="ENDPOINT",
+    help="Where producers connect.  [default: tcp://127.0.0.1:7471 if no --input]",
+)
+@click.option("--publish", metavar="ENDPOINT", help="Models and events.  [default: tcp://127.0.0.1:7470]")
+@click.option(
+    "--publish-samples", metavar="ENDPOINT", help="Sources and cleaned samples.  [default: --publish]"
+)
+@click.option("--control", metavar="ENDPOINT", help="Where `ctl` connects.  [default: a free loopback port]")
+@click.option("--lsl", multiple=True, type=click.Choice(["cleaned", "sources"]), help="Offer an LSL outlet.")
+@click.option("--http", metavar="HOST:PORT", help="Serve the live page, /metrics and /health.")
+@click.option(
+    "--state", type=_options.PATH, metavar="DIR", help="Keep checkpoints here, and resume from them."
+)
+@click.option("--record", type=_options.PATH, metavar="FILE", help="Append every sample and model.")
+@click.option("--keys", type=_options.PATH, metavar="DIR", help="Encrypt, and admit only these clients.")
+@click.option("--token-file", type=_options.PATH, metavar="FILE", help="The page's token.")
+@click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster.")
+@click.option("--workers", type=int, metavar="N", help="Solves at a time.  [default: one a core]")
+@click.option("--solver", type=click.Choice(["jacobi", "labica"]), help="[default: jacobi]")
+@click.option("--contrast", metavar="NAME", help="The Jacobi solver's contrast.  [default: sica]")
+@click.option("--window-s", type=float, metavar="S", help="[default: from the channel count and rate]")
+@click.option("--refit-s", type=float, metavar="S", help="Seconds of signal between refits.  [default: 1]")
+@click.option("--notch-hz", type=float, metavar="HZ", help="Keep mains hum out of learning.")
+@click.option(
+    "--remove",
+    multiple=True,
+    callback=_options.comma_separated,
+    metavar="WHAT",
+    help="Leave out of the cleaned samples: eye, a component's id or a reference channel.",
+)
+def command(config: Path | None, lsl: tuple[str, ...], **flags: Any) -> None:
+    """Run the daemon. Flags override the file."""
+    from streamica.daemon.config import load_config
+    from streamica.daemon.logs import start_logging
+    from streamica.daemon.supervisor import Supervisor
+
+    supervisor = Supervisor(load_config(config, lsl=dict.fromkeys(lsl, True) or None, **flags))
+    start_logging("run")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, supervisor.stop)
+    supervisor.run()

@@ -1,0 +1,68 @@
+"""What has become of one stream's samples and refits."""
+
+import math
+import time
+
+from streamica.daemon.messages import Progress
+from streamica.wire import Fields
+
+_LATE_S = 1.0
+_OVERLOAD_MEMORY_S = 10.0
+
+
+class Accounts:
+    """Counts for the status message."""
+
+    def __init__(self, sample_rate: float) -> None:
+        self.last_offer = time.monotonic()
+        self._sample_rate = sample_rate
+        self._samples = self._missing = self._repeated = self._refits = self._skipped = 0
+        self._lag_s = 0.0
+        self._solve_s: float | None = None
+        self._refit_interval_s: float | None = None
+        self._adopted_at: int | None = None
+        self._overloaded_at = -math.inf
+
+    def offered(self, now: float, repeated: int) -> None:
+        self.last_offer = now
+        self._repeated += repeated
+
+    def taken(self, samples: int, gap: int, arrived: float | None) -> None:
+        self._missing += gap if self._samples else 0  # a stream may begin at any index
+        self._samples += samples
+        if arrived is not None:
+            self._lag_s = max(self._lag_s, time.monotonic() - arrived)
+
+    def learnt(self, progress: Progress) -> None:
+        self._refits += progress.solve_s is not None
+        self._solve_s = progress.solve_s or self._solve_s
+        self._skipped += progress.refits_skipped
+        if progress.refits_skipped:
+            self._overloaded_at = time.monotonic()
+
+    def adopted(self, position: int) -> None:
+        if self._adopted_at is not None:
+            self._refit_interval_s = (position - self._adopted_at) / self._sample_rate
+        self._adopted_at = position
+
+    def report(self, position: int, learning_lag_s: float) -> Fields:
+        """The figures since the start, but for `lag_s`, which is the worst since the last report."""
+        now, lag_s, self._lag_s = time.monotonic(), self._lag_s, 0.0
+        if lag_s > _LATE_S or learning_lag_s > _OVERLOAD_MEMORY_S:
+            self._overloaded_at = now
+        return {
+            "samples": self._samples,
+            "missing_samples": self._missing,
+            "repeated_samples": self._repeated,
+            "lag_s": lag_s,
+            "learning_lag_s": learning_lag_s,
+            "idle_s": now - self.last_offer,
+            "model_age_s": None
+            if self._adopted_at is None
+            else (position - self._adopted_at) / self._sample_rate,
+            "solve_s": self._solve_s,
+            "refit_interval_s": self._refit_interval_s,
+            "refits": self._refits,
+            "refits_skipped": self._skipped,
+            "overloaded": now - self._overloaded_at < _OVERLOAD_MEMORY_S,
+        }

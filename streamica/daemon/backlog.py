@@ -1,0 +1,84 @@
+"""One stream's samples on their way from the gateway to the moments stage."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamica import wire
+from streamica.records import Block
+
+BATCH_BYTES = 2**20
+
+_MOST_IN_FLIGHT = 8
+_MOST_BYTES = 64 * 2**20
+_MOST_WAIT_S = 20.0
+
+
+class Backlog:
+    """Joins small blocks into batches, and keeps each batch until it is confirmed as learnt.
+
+    When a live stream gets too far ahead, its oldest batches go unlearnt. Any other must wait while `full`.
+    """
+
+    def __init__(self, start: int, live: bool) -> None:
+        self.confirmed = start
+        self.dropped_samples = 0
+        self._live = live
+        self._gathered: list[Block] = []
+        self._gathered_bytes = self._unsent_bytes = 0
+        self._unsent: deque[tuple[float, Block]] = deque()
+        self._in_flight: deque[tuple[float, Block]] = deque()
+
+    @property
+    def full(self) -> bool:
+        return self._unsent_bytes >= _MOST_BYTES
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._unsent) and len(self._in_flight) < _MOST_IN_FLIGHT
+
+    @property
+    def lag_s(self) -> float:
+        waiting = self._in_flight or self._unsent
+        return time.monotonic() - waiting[0][0] if waiting else 0.0
+
+    def add(self, block: Block) -> None:
+        if self._gathered and self._gathered[-1].end != block.start:
+            self.seal()
+        self._gathered.append(block)
+        self._gathered_bytes += wire.cost(block.samples.nbytes)
+        if self._gathered_bytes >= BATCH_BYTES:
+            self.seal()
+
+    def seal(self) -> None:
+        """Make a batch of what has been gathered."""
+        if not self._gathered:
+            return
+        now = time.monotonic()
+        batch = Block(self._gathered[0].start, np.concatenate([block.samples for block in self._gathered]))
+        self._gathered, self._gathered_bytes = [], 0
+        while self._live and self._unsent and (self.full or now - self._unsent[0][0] > _MOST_WAIT_S):
+            self.dropped_samples += len(self._take_unsent()[1].samples)
+        self._unsent.append((now, batch))
+        self._unsent_bytes += wire.cost(batch.samples.nbytes)
+
+    def release(self) -> Iterator[Block]:
+        """The batches to send now."""
+        while self.ready:
+            self._in_flight.append(self._take_unsent())
+            yield self._in_flight[-1][1]
+
+    def in_flight(self) -> list[Block]:
+        """The batches to send again after a lost connection."""
+        return [batch for _, batch in self._in_flight]
+
+    def confirm(self, end: int) -> None:
+        self.confirmed = max(self.confirmed, end)
+        while self._in_flight and self._in_flight[0][1].end <= end:
+            self._in_flight.popleft()
+
+    def _take_unsent(self) -> tuple[float, Block]:
+        self._unsent_bytes -= wire.cost(self._unsent[0][1].samples.nbytes)
+        return self._unsent.popleft()

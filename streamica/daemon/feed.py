@@ -1,0 +1,94 @@
+"""The daemon's own input (a file, an LSL stream or a publisher), read on a thread so that it may block."""
+
+import dataclasses
+import queue
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from streamica.daemon.config import Config
+from streamica.daemon.lane import Lane
+from streamica.daemon.lanes import Lanes
+from streamica.errors import InputError
+from streamica.io.lsl import open_lsl
+from streamica.io.reading import open_recording
+from streamica.io.replay import replay
+from streamica.net.foreign import open_publisher
+from streamica.records import Block, StreamInfo
+
+_AHEAD_BLOCKS = 16
+_AHEAD_BYTES = 4 * 2**20
+
+
+class Feed:
+    """A file is opened at once, so that a bad one is refused before anything else starts."""
+
+    def __init__(self, config: Config, wake: Callable[[], None], resume_at: int = 0) -> None:
+        self._config, self._wake, self._resume_at = config, wake, resume_at
+        self._input = str(config.input)
+        self.is_file = not self._input.startswith(("lsl:", "sub:"))
+        self.lane: Lane | None = None
+        self.started = False
+        self._stop = threading.Event()
+        self._read: queue.Queue[StreamInfo | Block | Exception | None] = queue.Queue(_AHEAD_BLOCKS)
+        self._origin = secrets.token_hex(16)
+        if self.is_file:
+            path = Path(self._input)
+            self._recording = open_recording(path, config.channels, config.sample_rate, config.stream)
+            self._origin = f"{path.resolve()} {path.stat().st_mtime_ns}"
+            self._read.put(self._recording.info)
+
+    def start(self) -> None:
+        self.started = True
+        threading.Thread(target=self._run, name="input", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def pump(self, lanes: Lanes) -> None:
+        """Pass on what has been read, as far as the lane has room."""
+        if self.lane and self.lane.refusal:
+            raise InputError(self.lane.refusal)
+        while not self._read.empty() and not (self.lane and self.lane.waiting_bytes > _AHEAD_BYTES):
+            item = self._read.get()
+            if isinstance(item, Exception):
+                raise item
+            if isinstance(item, StreamInfo):
+                self.lane = self._open(lanes, item)
+            elif self.lane and item:
+                lanes.offer(self.lane, item)
+            elif self.lane:
+                self.lane.closing = True
+                lanes.stir(self.lane)
+
+    def _open(self, lanes: Lanes, info: StreamInfo) -> Lane:
+        info = dataclasses.replace(info, name=self._config.name or info.name.replace("/", "_"))
+        live = not self.is_file or self._config.speed > 0
+        start = self._resume_at if self.is_file else 0
+        return lanes.open(info, self._config.settings_for(info.name), live, self._origin, start)
+
+    def _run(self) -> None:
+        try:
+            for block in self._blocks():
+                if len(block.samples):
+                    self._put(block)
+            self._put(None)
+        except Exception as error:
+            self._put(error)
+
+    def _blocks(self) -> Iterator[Block]:
+        config = self._config
+        if self.is_file:
+            return replay(self._recording, config.speed, self.lane.position if self.lane else 0)
+        scheme, _, address = self._input.partition(":")
+        if scheme == "lsl":
+            info, blocks = open_lsl(address, config.channels, config.sample_rate, self._stop)
+        else:
+            info, blocks = open_publisher(address, config.channels, config.sample_rate, self._stop)
+        self._put(info)
+        return blocks
+
+    def _put(self, item: StreamInfo | Block | Exception | None) -> None:
+        self._read.put(item)
+        self._wake()

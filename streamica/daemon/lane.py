@@ -1,0 +1,121 @@
+"""One stream inside the gateway: its waiting samples, its model and its accounts. No sockets."""
+
+import secrets
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamica import wire
+from streamica.daemon.accounts import Accounts
+from streamica.daemon.backlog import BATCH_BYTES, Backlog
+from streamica.daemon.messages import Opening, Progress
+from streamica.engine.demixer import Demixer
+from streamica.engine.schedule import check_interval
+from streamica.records import Block, Event, Model, StreamInfo
+from streamica.settings import Settings
+
+
+class Applied(NamedTuple):
+    """A block and what the model made of it. The lane's previous block ended at `after`."""
+
+    lane: "Lane"
+    block: Block
+    after: int
+    sources: np.ndarray | None
+    cleaned: np.ndarray
+
+
+class Lane:
+    """A live lane never waits. Any other stops at each check until the refit, if one is due, is in force."""
+
+    def __init__(self, info: StreamInfo, settings: Settings, live: bool, origin: str, start: int = 0) -> None:
+        self.info, self.settings, self.live = info, settings, live
+        self.name = info.name
+        self.origin = origin  # who numbers the samples: a producer's session, a file
+        self.run = secrets.token_hex(8)
+        self.received = start  # the index after the last sample offered
+        self.position = start  # the index after the last sample taken
+        self.waiting_bytes = 0
+        self.closing = False  # no more samples will be offered
+        self.refusal = ""
+        self.demixer = Demixer(info, settings.remove)
+        self.newest: Model | None = None  # ahead of the demixer's model while its checkpoint is written
+        self.backlog = Backlog(start, live)
+        self.accounts = Accounts(info.sample_rate)
+        self._interval = check_interval(info, settings)
+        self._waiting: deque[tuple[Iterator[Block], Block, float]] = deque()
+        self._checked = self._settled = start
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.refusal) or (self.closing and self._is_settled(self.received))
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._waiting) and (
+            self.live or (self._is_settled(self._checked) and not self.backlog.full)
+        )
+
+    def offer(self, block: Block) -> None:
+        """Queue the part of `block` that is new."""
+        now = time.monotonic()
+        repeated = min(max(self.received - block.start, 0), len(block.samples))
+        self.accounts.offered(now, repeated)
+        if repeated == len(block.samples):
+            return
+        times = None if block.timestamps is None else block.timestamps[repeated:]
+        new = Block(block.start + repeated, block.samples[repeated:].astype(np.float64, copy=False), times)
+        self._waiting.append((self._pieces(new), new, now))
+        self.waiting_bytes += wire.cost(new.samples.nbytes)
+        self.received = new.end
+
+    def step(self) -> Applied:
+        """Apply the model to the next piece of what waits."""
+        pieces, whole, arrived = self._waiting[0]
+        piece, after = next(pieces), self.position
+        self.position = piece.end
+        if piece.end == whole.end:
+            self._waiting.popleft()
+            self.waiting_bytes -= wire.cost(whole.samples.nbytes)
+        self.accounts.taken(len(piece.samples), piece.start - after, arrived if self.live else None)
+        self.backlog.add(piece)
+        if piece.end % self._interval == 0 or piece.start > after:  # a gap can hide a check
+            self.backlog.seal()
+            self._checked = piece.end
+        return Applied(self, piece, after, *self.demixer.apply(piece.samples))
+
+    def opening(self) -> Opening:
+        return Opening(self.run, self.info, self.settings, self.live, self.backlog.confirmed, self.newest)
+
+    def take_progress(self, progress: Progress) -> Model | None:
+        """Note the moments stage's report, and return its model if that is new."""
+        self.backlog.confirm(progress.end)
+        self.accounts.learnt(progress)
+        self.refusal = progress.refusal
+        if progress.settled:
+            self._settled = max(self._settled, progress.end)
+        if not progress.model or (self.newest and progress.model.version <= self.newest.version):
+            return None
+        self.newest = progress.model
+        return progress.model
+
+    def adopt(self, model: Model) -> list[Event]:
+        self.newest = self.newest or model
+        self.accounts.adopted(self.position)
+        return self.demixer.adopt(model)
+
+    def set_remove(self, remove: tuple[int | str, ...]) -> None:
+        self.demixer.set_remove(remove)
+        self.settings = self.settings.model_copy(update={"remove": remove})
+
+    def _is_settled(self, index: int) -> bool:
+        return self._settled >= index and self.newest is self.demixer.model
+
+    def _pieces(self, block: Block) -> Iterator[Block]:
+        """Cut at each check, and small enough that a heavy stream's turn is short."""
+        rows = BATCH_BYTES // block.samples[0].nbytes
+        for piece in block.split(self._interval):
+            yield from piece.split(rows) if len(piece.samples) > rows else [piece]

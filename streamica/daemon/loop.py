@@ -1,0 +1,86 @@
+"""The one thread of a stage that touches its sockets and feeds its streamz graph."""
+
+import contextlib
+import math
+import signal
+import socket as plain_sockets
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import zmq
+
+from streamica.net import sockets
+from streamica.wire import Frames
+
+TURN_S = 0.002  # how long one socket, or one round of work, may keep the others waiting
+
+
+@dataclass
+class _Timer:
+    period: float
+    action: Callable[[], object]
+    due: float = 0.0
+
+
+class Loop:
+    """Polls sockets, runs timers and does work in between, until it is stopped or signalled."""
+
+    def __init__(self) -> None:
+        self._running = True
+        self._poller = zmq.Poller()
+        self._readers: dict[object, Callable[[Frames], object]] = {}
+        self._timers: list[_Timer] = []
+        self._posted: deque[Callable[[], object]] = deque()
+        self._bell, self._ringer = plain_sockets.socketpair()
+        self._ringer.setblocking(False)
+        self._poller.register(self._bell.fileno(), zmq.POLLIN)
+
+    def read(self, socket: zmq.Socket, reader: Callable[[Frames], object]) -> None:
+        self._readers[socket] = reader
+        self._poller.register(socket, zmq.POLLIN)
+
+    def every(self, seconds: float, action: Callable[[], object]) -> None:
+        self._timers.append(_Timer(seconds, action))
+
+    def post(self, action: Callable[[], object] = lambda: None) -> None:
+        """Wake the loop and have it run `action`. This alone may be called from another thread."""
+        self._posted.append(action)
+        with contextlib.suppress(BlockingIOError):  # it has been rung enough
+            self._ringer.send(b"!")
+
+    def stop(self, *_: object) -> None:
+        self._running = False
+
+    def run(self, work: Callable[[], bool] = lambda: False) -> None:
+        """`work` does a little, and says whether it did anything."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.stop)
+        next_due = 0.0
+        busy = False
+        while self._running:
+            if (now := time.monotonic()) >= next_due:
+                next_due, busy = self._run_timers(now), True
+            for source, _ in self._poller.poll(0 if busy else math.ceil((next_due - now) * 1000)):
+                self._drain(source)
+            turn_ends = time.monotonic() + 2 * TURN_S
+            while (busy := work()) and time.monotonic() < turn_ends:
+                pass
+
+    def _run_timers(self, now: float) -> float:
+        for timer in self._timers:
+            if now >= timer.due:
+                timer.due = now + timer.period
+                timer.action()
+        return min(timer.due for timer in self._timers)
+
+    def _drain(self, source: zmq.Socket | int) -> None:
+        if isinstance(source, int):
+            self._bell.recv(4096)
+            while self._posted:
+                self._posted.popleft()()
+            return
+        turn_ends = time.monotonic() + TURN_S
+        while time.monotonic() < turn_ends and (frames := sockets.receive(source)):
+            self._readers[source](frames)

@@ -1,0 +1,104 @@
+"""Everything that leaves the gateway: to subscribers, the record, LSL outlets and the log."""
+
+import logging
+from collections.abc import Iterable
+
+from streamica import wire
+from streamica.daemon.config import LslOutlets
+from streamica.daemon.lane import Applied, Lane
+from streamica.io.lsl import Outlets
+from streamica.io.recorder import Recorder
+from streamica.net.publisher import Publisher
+from streamica.records import Event, Model, StreamInfo
+
+_log = logging.getLogger(__name__)
+
+
+class Outputs:
+    """`news` carries models, events and status. It may be the same publisher as `samples`."""
+
+    def __init__(
+        self, news: Publisher, samples: Publisher, recorder: Recorder | None, lsl: LslOutlets
+    ) -> None:
+        self.news, self.samples, self.recorder = news, samples, recorder
+        self.publishers = [news] if news is samples else [news, samples]
+        self._lsl = lsl
+        self._outlets: dict[str, Outlets] = {}
+
+    def begin(self, info: StreamInfo, origin: str) -> int:
+        """Make ready for a stream, and return how far the record has it already."""
+        if self._lsl.cleaned or self._lsl.sources:
+            self._outlets[info.name] = Outlets(info, self._lsl.cleaned, self._lsl.sources)
+        self.describe(info)
+        return self.recorder.begin(info, origin) if self.recorder else 0
+
+    def end(self, lane: Lane) -> None:
+        self.position(lane)
+        if outlets := self._outlets.pop(lane.name, None):
+            outlets.close()
+        if self.recorder:
+            self.recorder.end(lane.name)
+
+    def describe(self, info: StreamInfo, model: Model | None = None) -> None:
+        """Tell subscribers, now and later, what a stream is and its last model."""
+        self.news.forget(info.name)
+        self.news.retain("stream", info.name, wire.fields_of(info))
+        if model:
+            self.news.retain("model", info.name, _model_fields(info, model))
+
+    def forget(self, stream: str) -> None:
+        for publisher in self.publishers:
+            publisher.forget(stream)
+
+    def model(self, lane: Lane) -> None:
+        if model := lane.demixer.model:
+            self.record_model(lane)
+            self.news.retain("model", lane.name, _model_fields(lane.info, model))
+
+    def record_model(self, lane: Lane) -> None:
+        if self.recorder and lane.demixer.model:
+            self.recorder.write_model(lane.name, lane.demixer.model, lane.position, lane.demixer.removed)
+
+    def events(self, lane: Lane, events: Iterable[Event]) -> None:
+        for event in events:
+            self.announce(lane.name, event)
+            if self.recorder:
+                self.recorder.write_event(lane.name, event)
+
+    def announce(self, stream: str, event: Event) -> None:
+        """An event that has no place in the record. With no stream, it concerns the whole daemon."""
+        _log.info("%s%s", f"{stream}: " if stream else "", event.message)
+        self.news.publish("event", stream, wire.fields_of(event))
+
+    def position(self, lane: Lane) -> None:
+        """Lets a subscriber see that it missed the last samples, which no later block would reveal."""
+        self.samples.publish("position", lane.name, {"end": lane.position, "version": _version(lane)})
+
+    def record_samples(self, applied: Applied) -> None:
+        if self.recorder:
+            self.recorder.write_block(applied.lane.name, applied.block)
+
+    def publish_samples(self, applied: Applied) -> None:
+        lane, block, after, sources, cleaned = applied
+        fields = wire.block_fields(block, after) | {"version": _version(lane)}
+        if model := lane.demixer.model:
+            self.samples.publish("sources", lane.name, fields | {"samples": sources, "ids": model.ids})
+        if self.samples.wants("cleaned", lane.name):
+            removed = lane.demixer.removed
+            self.samples.publish("cleaned", lane.name, fields | {"samples": cleaned, "removed": removed})
+        self.samples.publish("input", lane.name, fields)
+
+    def push_to_outlets(self, applied: Applied) -> None:
+        if outlets := self._outlets.get(applied.lane.name):
+            model = applied.lane.demixer.model
+            outlets.push(
+                applied.cleaned, applied.sources, model.ids if model else (), applied.block.timestamps
+            )
+
+
+def _version(lane: Lane) -> int | None:
+    return lane.demixer.model.version if lane.demixer.model else None
+
+
+def _model_fields(info: StreamInfo, model: Model) -> wire.Fields:
+    return wire.fields_of(model, without="resume") | {"sample_rate": info.sample_rate}

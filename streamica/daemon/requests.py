@@ -1,0 +1,70 @@
+"""Requests from outside the daemon. Whatever one holds, the worst that it gets is a refusal."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import zmq
+
+from streamica import wire
+from streamica.errors import ProtocolError, StreamicaError
+from streamica.net import sockets
+
+Reply = tuple[str, str, wire.Fields]
+Handler = Callable[[bytes, str, str, wire.Fields], Reply | None]
+
+_MOST_ITEMS = 8192  # a hello of 1,024 channels holds about 3,100
+_QUEUED_MESSAGES = 32  # for each peer; beyond that they wait at the sender
+_SLACK_BYTES = 2**20
+_LONGEST_REASON = 400
+_LOG_INTERVAL_S = 1.0
+_log = logging.getLogger(__name__)
+
+
+class TryAgain(ProtocolError):
+    """A refusal that need not be final."""
+
+
+class Requests:
+    """A socket that anyone who may connect can write to."""
+
+    def __init__(self, context: zmq.Context, largest_bytes: int) -> None:
+        # Past `maxmsgsize` ZeroMQ hangs up and gives no reason; the slack leaves room to give one.
+        self.socket = sockets.create(
+            zmq.ROUTER,
+            context,
+            router_mandatory=1,
+            router_handover=1,
+            rcvhwm=_QUEUED_MESSAGES,
+            maxmsgsize=2 * largest_bytes + _SLACK_BYTES,
+        )
+        self.refused = 0
+        self._logged_at = -math.inf
+
+    def send(self, peer: bytes, reply: Reply) -> bool:
+        return sockets.send(self.socket, [peer, *wire.encode(*reply)])
+
+    def take(self, handle: Handler, frames: wire.Frames) -> None:
+        peer, stream = frames[0], ""
+        try:
+            kind, stream, fields = wire.decode(frames[1:], _MOST_ITEMS)
+            reply = handle(peer, kind, stream, fields)
+        except Exception as error:
+            reply = self._refusal(stream, error)
+        if reply:
+            self.send(peer, reply)
+
+    def _refusal(self, stream: str, error: Exception) -> Reply:
+        self.refused += 1
+        foreseen = isinstance(error, StreamicaError)
+        reason = (str(error) if foreseen else f"the daemon could not act on it ({error!r}).")[
+            :_LONGEST_REASON
+        ]
+        if (now := time.monotonic()) - self._logged_at > _LOG_INTERVAL_S:
+            self._logged_at = now
+            about = f" for {stream}" if stream else ""
+            _log.warning(
+                "refused a message%s (%d so far): %s", about, self.refused, reason, exc_info=not foreseen
+            )
+        return "refused", stream, {"reason": reason, "retry": isinstance(error, TryAgain)}

@@ -1,0 +1,49 @@
+"""Runs one stage in this process."""
+
+import gc
+import os
+import signal
+from importlib import import_module
+
+import zmq
+
+from streamica.daemon.config import Config
+from streamica.daemon.lifeline import Lifeline
+from streamica.errors import InputError
+from streamica.net import sockets
+from streamica.net.security import Guard, daemon_key
+
+_LINKS = {"gateway": ["moments"], "moments": ["moments", "solver"], "solver": ["solver"]}
+# When the cores are full, refits give way to learning, and learning to samples.
+_NICENESS = {"moments": 3, "solver": 6, "dashboard": 6}
+
+
+def run_stage(name: str, config: Config, lifeline: Lifeline) -> None:
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS.get(name, 0))
+    if name == "dashboard":
+        return _serve_dashboard(config, lifeline)
+    for link in _LINKS[name]:
+        if not getattr(config.stages, link):
+            raise InputError(f"the {name} stage needs an endpoint for {link}. Set it under [stages].")
+    stage = import_module(f"streamica.daemon.{name}")  # each loads only its own libraries
+    gc.freeze()  # or each full collection would walk those libraries while samples wait
+    context = zmq.Context()
+    try:
+        with Guard(context, config.keys) as guard:
+            stage.serve(config, lifeline, context, guard)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        context.destroy()  # waits, if a replay has finished, until subscribers have been sent everything
+
+
+def _serve_dashboard(config: Config, lifeline: Lifeline) -> None:
+    from streamica.dashboard.server import serve
+
+    if not config.http:
+        raise InputError('the dashboard needs an address. Set http = "127.0.0.1:8080".')
+    publish = sockets.beside("", config.publish or sockets.DEFAULT_PUBLISH)
+    samples = config.publish_samples and sockets.beside("", config.publish_samples)
+    key = daemon_key(config.keys) if config.keys else None
+    serve(config.http, publish, samples, key, config.token_file, lambda url: lifeline.beat(url=url))

@@ -1,0 +1,76 @@
+"""The status message, from which the page, the metrics and `streamica status` all read."""
+
+import logging
+import os
+import time
+
+from streamica.daemon.lane import Lane
+from streamica.daemon.lanes import Lanes
+from streamica.daemon.outputs import Outputs
+from streamica.daemon.requests import Requests
+from streamica.io.checkpoint import StateFolder
+from streamica.net.link import Host
+from streamica.wire import Fields
+
+_log = logging.getLogger(__name__)
+
+
+class Reporter:
+    """Gathers the gateway's figures, and those that the other stages send with their greetings."""
+
+    def __init__(
+        self, lanes: Lanes, outputs: Outputs, moments: Host, folder: StateFolder | None, doors: list[Requests]
+    ) -> None:
+        self._lanes, self._outputs, self._moments = lanes, outputs, moments
+        self._folder, self._doors = folder, doors
+        self._began = time.monotonic()
+        self._overloaded = False
+
+    def stages(self) -> Fields:
+        moments = self._moments.guest_status()
+        solver = self._moments.greeting.get("solver", {"alive": False, "restarts": 0, "pid": None})
+        return {"moments": moments, "solver": solver | {"alive": solver["alive"] and moments["alive"]}}
+
+    def publish(self, restarts: int, constants: Fields) -> None:
+        if any(publisher.held for publisher in self._outputs.publishers):
+            return  # a subscriber is being waited for
+        streams = {lane.name: _stream_status(lane) for lane in self._lanes}
+        self._note_overload([name for name, stream in streams.items() if stream["overloaded"]])
+        recorder = self._outputs.recorder
+        status = {
+            "uptime_s": time.monotonic() - self._began,
+            "overloaded": self._overloaded,
+            "refused_messages": sum(door.refused for door in self._doors),
+            "subscriber_overflows": sum(publisher.overflows for publisher in self._outputs.publishers),
+            "checkpoint_failures": self._folder.failures if self._folder else 0,
+            "record_lost_samples": recorder.lost_samples if recorder else 0,
+            "solver_retries": self._moments.greeting.get("solver_retries", 0),
+            "stages": {"gateway": {"alive": True, "restarts": restarts, "pid": os.getpid()}, **self.stages()},
+            "streams": streams,
+        }
+        self._outputs.news.retain("status", "", status | constants)
+        for lane in self._lanes:
+            self._outputs.position(lane)
+
+    def _note_overload(self, streams: list[str]) -> None:
+        if streams and not self._overloaded:
+            _log.warning("overloaded: refits come less often than configured, for %s first", streams[0])
+        elif self._overloaded and not streams:
+            _log.info("no longer overloaded")
+        self._overloaded = bool(streams)
+
+
+def _stream_status(lane: Lane) -> Fields:
+    model = lane.demixer.model
+    return {
+        "channels": len(lane.info.channels),
+        "sample_rate": lane.info.sample_rate,
+        "live": lane.live,
+        "position": lane.position,
+        "dropped_samples": lane.backlog.dropped_samples,
+        "model_version": model.version if model else None,
+        "model_state": model.state if model else None,
+        "remove": lane.settings.remove,
+        "removed": lane.demixer.removed,
+        **lane.accounts.report(lane.position, lane.backlog.lag_s),
+    }
