@@ -103,7 +103,9 @@ def _from_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     if fit.shape_sums is None:
         return _Answer(fit.unmixing, fit.quality_db, {})
     return _Answer(
-        fit.unmixing, fit.quality_db, {"blends": fit_blends(fit.shape_sums)[0], "unrest": np.array(0.0)}
+        fit.unmixing,
+        fit.quality_db,
+        {"blends": fit_blends(fit.shape_sums, int(arrays["count"]))[0], "unrest": np.array(0.0)},
     )
 
 
@@ -130,7 +132,7 @@ def _from_sums(snapshot: Snapshot, previous: Model) -> _Answer:
         stuck = bool(((np.abs(angles) > _MIXED_ANGLE) & (clear | clear[:, None])).any())
     sums = arrays["likelihood"]
     unmixing, unrest = track(sums, count, covariance, unmixing)
-    blends, information = fit_blends(shape_sums_in(sums))
+    blends, information = fit_blends(shape_sums_in(sums), count)
     quality = likelihood_quality_db(information, autocorrelation(shape_sums_in(sums)), count)
     resume = {"blends": blends, "unrest": np.array(unrest), "stuck": np.array(stuck)}
     return _Answer(unmixing, quality, resume | {"likelihood": sums, "covariance": covariance})

@@ -118,7 +118,7 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     ):
         best = climbs[1]
     sums, converged = best.shape_sums, best.residual < refinement.TOLERANCE
-    quality = likelihood_quality_db(fit_blends(sums)[1], autocorrelation(sums), length)
+    quality = likelihood_quality_db(fit_blends(sums, length)[1], autocorrelation(sums), length)
     return _fit(whitening, best.rows, rotated.sweeps + best.steps, converged, best.residual, quality, sums)
 
 

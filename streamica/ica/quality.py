@@ -13,7 +13,7 @@ def likelihood_quality_db(information: np.ndarray, autocorrelation: np.ndarray, 
     shared = np.clip(np.outer(autocorrelation, autocorrelation), 0, 0.98)
     independent = samples * (1 - shared) / (1 + shared)
     # A search over k directions makes even Gaussian data look about this informative.
-    chance = (60 + 12 * len(information)) / independent.diagonal()
+    chance = 24 * (len(information) + 4) / independent.diagonal()
     information = np.maximum(information - chance, 1 + 1e-9)
     return _to_db(information / (np.outer(information, information) - 1) / independent)
 

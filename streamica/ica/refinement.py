@@ -15,7 +15,7 @@ from streamica.ica.whitening import CHUNK
 
 _CURVATURE_FLOOR = 0.03
 _LONGEST_STEP = 0.5  # as the norm of a row's change
-_SCORE_SAMPLES = 6000  # enough to fit a blend
+_SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
 _MEMORY = 7
 # A step is negligible when its square is this share of the sampling variance that is left in any case.
 TOLERANCE = 0.3
@@ -28,7 +28,7 @@ class Refined:
     rows: np.ndarray
     steps: int
     residual: float
-    shape_sums: np.ndarray
+    shape_sums: np.ndarray  # what the last score functions were fitted to
 
 
 def refine(signals: np.ndarray, rows: np.ndarray, max_steps: int) -> Refined:
@@ -36,10 +36,14 @@ def refine(signals: np.ndarray, rows: np.ndarray, max_steps: int) -> Refined:
     count, length = signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     step = gradient = np.zeros((count, count))
-    residual = np.inf
+    residual, information = np.inf, np.full(count, 2.0)
     for steps in range(1, max_steps + 1):  # noqa: B007
         before, residual_before = gradient, residual
-        gradient, slopes, shape_sums = _gradient(signals, rows)
+        shape_sums = _shape_sums(
+            signals, rows, _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
+        )
+        blends, information = fit_blends(shape_sums, length)
+        gradient, slopes = _gradient(signals, rows, blends)
         newton = solve_pairs(gradient, slopes)
         residual = length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
         # Where sources are independent, Newton converges at once and older steps would only mislead.
@@ -54,11 +58,11 @@ def refine(signals: np.ndarray, rows: np.ndarray, max_steps: int) -> Refined:
     return Refined(rows, steps, residual, shape_sums)
 
 
-def shape_sums_of(signals: np.ndarray, rows: np.ndarray, most: int = _SCORE_SAMPLES) -> np.ndarray:
+def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarray:
     """Sums for fitting scores to `rows @ signals`, from about `most` samples in runs spread over them."""
     sums, rows = np.zeros((len(rows), SHAPE_SUMS)), rows.astype(np.float32)
     run = CHUNK // 2
-    for first in range(0, signals.shape[1], max(run, run * signals.shape[1] // most)):
+    for first in range(0, signals.shape[1], max(run, int(run * signals.shape[1] / most))):
         add_shape_sums(rows @ signals[:, first : first + run], sums)
     return sums
 
@@ -87,15 +91,13 @@ def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return solved
 
 
-def _gradient(signals: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    shape_sums = shape_sums_of(signals, rows)
-    blends, _ = fit_blends(shape_sums)
+def _gradient(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     products, slopes, single = np.zeros(rows.shape), np.zeros(len(rows)), rows.astype(np.float32)
     for first in range(0, signals.shape[1], CHUNK):
         outputs = single @ signals[:, first : first + CHUNK]
         products += apply_scores(outputs, blends, slopes) @ outputs.T
     length = signals.shape[1]
-    return *relative_gradient(products / length, slopes / length, rows @ rows.T), shape_sums
+    return relative_gradient(products / length, slopes / length, rows @ rows.T)
 
 
 def _quasi_newton(

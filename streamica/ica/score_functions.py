@@ -4,6 +4,8 @@ The blend that minimises the squared error to the true score solves E[φ φᵀ] 
 density (Pham and Garat). It also has the most Fisher information in the family.
 """
 
+from functools import cache
+
 import numpy as np
 
 from streamica.ica.compiled import kernel
@@ -14,8 +16,7 @@ SHAPE_SUMS = SHAPES * (SHAPES + 1) + 1  # E[φ φᵀ], E[φ'] and the lag-one pr
 _ONE, _ZERO = np.float32(1), np.float32(0)
 _SIGN_WIDTH = np.float32(0.15)
 _POWER_LIMIT = np.float32(2.25)  # the powers level off here, so that an outlier cannot rule them
-# In samples' worth of evidence: keeps short or nearly Gaussian data from fitting noise.
-_RIDGE = np.array([0.0, 0.0, 0.3, 0.1, 0.3, 0.3, 0.03])
+_SMOOTHING = 0.7
 
 
 @kernel
@@ -85,14 +86,26 @@ def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
             out[SHAPES * SHAPES + shape] += slope
 
 
-def fit_blends(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more."""
+def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more.
+
+    `sums` may cover only a part of the `samples` that the components were fitted to.
+    """
     gram = sums[:, : SHAPES**2].reshape(-1, SHAPES, SHAPES)
     slopes = sums[:, SHAPES**2 : -1]
     count = slopes[0, 0]
-    ridge = np.diag(_RIDGE * (1 + 1e-4 * count))
+    # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
+    ridge = _roughness() * (_SMOOTHING * (len(sums) * count / samples + 4) + 2e-5 * count)
     blends = np.linalg.solve(gram + ridge, slopes[:, :, None])[:, :, 0]
     return blends.astype(np.float32), np.einsum("ks,ks->k", blends, slopes) * gram[:, 0, 0] / count**2
+
+
+@cache
+def _roughness() -> np.ndarray:
+    """The covariance of the shapes' slopes for a Gaussian signal."""
+    grid = np.linspace(-4, 4, 401, dtype=np.float32)
+    slopes = np.array([_shapes.py_func(y)[1] for y in grid])
+    return np.cov(slopes.T, aweights=np.exp(-(grid**2) / 2))
 
 
 def autocorrelation(sums: np.ndarray) -> np.ndarray:
