@@ -131,7 +131,7 @@ def _from_sums(snapshot: Snapshot, previous: Model) -> _Answer:
         clear = np.abs(kurtosis) > kurtosis_by_chance(len(kurtosis), count)
         stuck = bool(((np.abs(angles) > _MIXED_ANGLE) & (clear | clear[:, None])).any())
     sums = arrays["likelihood"]
-    unmixing, unrest = track(sums, count, covariance, unmixing)
+    unmixing, unrest = track(sums, count, covariance, unmixing, arrays["sphered_patterns"])
     blends, information = fit_blends(shape_sums_in(sums), count)
     quality = likelihood_quality_db(information, autocorrelation(shape_sums_in(sums)), count)
     resume = {"blends": blends, "unrest": np.array(unrest), "stuck": np.array(stuck)}

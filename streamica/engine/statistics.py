@@ -107,7 +107,8 @@ class Statistics:
         if self.whitening and self._keeps_moments():
             packed, frame = self._moments.packed(self.whitening)
             arrays |= {"moments": packed, "frame_mean": frame.mean, "dewhitener": frame.dewhitener}
-        if self._likelihood:
+        if self._likelihood and self.whitening:
+            arrays["sphered_patterns"] = self.whitening.sphered_patterns
             arrays["likelihood"] = self._likelihood.total(model, centre)
         if old := self._inherited:
             share = 1 - count / old.window_samples

@@ -110,7 +110,7 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
         converged = rotated.largest_angle <= max(stopping.min_angle, math.pi / 360)
         return _fit(whitening, rows, rotated.sweeps, converged, rotated.largest_angle, quality)
     starts = [rows] if start is None else _promising_starts(rows, start @ whitening.dewhitener)
-    climbs = [refinement.refine(signals, rows, plan.max_steps) for rows in starts]
+    climbs = [refinement.refine(signals, rows, whitening.sensor_axes, plan.max_steps) for rows in starts]
     best = climbs[0]
     if (
         len(climbs) > 1

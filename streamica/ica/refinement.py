@@ -17,6 +17,7 @@ _CURVATURE_FLOOR = 0.03
 _LONGEST_STEP = 0.5  # as the norm of a row's change
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
 _MEMORY = 7
+_PRIOR = 15.0
 # A step is negligible when its square is this share of the sampling variance that is left in any case.
 TOLERANCE = 0.3
 
@@ -31,31 +32,39 @@ class Refined:
     shape_sums: np.ndarray  # what the last score functions were fitted to
 
 
-def refine(signals: np.ndarray, rows: np.ndarray, max_steps: int) -> Refined:
+def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_steps: int) -> Refined:
     """Climb the likelihood of `rows @ signals`, for white float32 `signals` (k, samples)."""
     count, length = signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     step = gradient = np.zeros((count, count))
-    residual, information = np.inf, np.full(count, 2.0)
+    residual, information, slow = np.inf, np.full(count, 2.0), False
     for steps in range(1, max_steps + 1):  # noqa: B007
         before, residual_before = gradient, residual
-        shape_sums = _shape_sums(
-            signals, rows, _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
-        )
+        enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
+        shape_sums = _shape_sums(signals, rows, enough)
         blends, information = fit_blends(shape_sums, length)
-        gradient, slopes = _gradient(signals, rows, blends)
+        products, slopes = _score_moments(signals, rows, blends)
+        gradient, slopes = relative_gradient(products, slopes, rows @ rows.T, rows @ sensor_axes, length)
         newton = solve_pairs(gradient, slopes)
         residual = length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
         # Where sources are independent, Newton converges at once and older steps would only mislead.
-        if residual > residual_before / 4 and np.vdot(step, gradient - before) > 0:
+        if slow and np.vdot(step, gradient - before) > 0:
             history.append((step, gradient - before))
-        step = -_quasi_newton(gradient, slopes, history) if history else -newton
-        step *= min(1.0, _LONGEST_STEP / max(np.linalg.norm(step, axis=1).max(), 1e-12))
+        elif history:
+            history.clear()
+        slow = slow or residual > residual_before / 4
+        step = -limit_rows(_quasi_newton(gradient, slopes, history) if history else newton)
         rows = rows + step @ rows
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-        if residual < (TOLERANCE if residual < residual_before / 4 else TOLERANCE / 10):
+        if residual < (TOLERANCE / 10 if slow or steps == 1 else TOLERANCE):
             break
     return Refined(rows, steps, residual, shape_sums)
+
+
+def limit_rows(step: np.ndarray) -> np.ndarray:
+    """Shorten a step where it is too long to trust, alike for both entries of a pair."""
+    shares = _LONGEST_STEP / np.sqrt(np.maximum(np.einsum("pq,pq->p", step, step), _LONGEST_STEP**2))
+    return step * np.minimum(shares, shares[:, None])
 
 
 def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarray:
@@ -68,13 +77,21 @@ def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarra
 
 
 def relative_gradient(
-    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray
+    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, samples: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ]."""
+    """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ].
+
+    `loadings` are the components' correlations with the sphered sensors. A prior worth a few samples a
+    channel favours large ones, so that what the data leave open stays close to sphering, not to noise.
+    """
+    count = len(slopes)
+    weight = _PRIOR * count**2 / (count + 16) / samples
+    prior = (loadings * loadings * loadings * weight) @ loadings.T
+    products = products - prior
     excess = products.diagonal() - 1
     gradient = products - excess[:, None] * correlation
-    np.fill_diagonal(gradient, 0)
-    return gradient, slopes - excess
+    gradient.flat[:: count + 1] = 0
+    return gradient, np.maximum(slopes - excess, 1)
 
 
 @kernel
@@ -91,13 +108,15 @@ def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return solved
 
 
-def _gradient(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _score_moments(
+    signals: np.ndarray, rows: np.ndarray, blends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     products, slopes, single = np.zeros(rows.shape), np.zeros(len(rows)), rows.astype(np.float32)
     for first in range(0, signals.shape[1], CHUNK):
         outputs = single @ signals[:, first : first + CHUNK]
         products += apply_scores(outputs, blends, slopes) @ outputs.T
     length = signals.shape[1]
-    return relative_gradient(products / length, slopes / length, rows @ rows.T)
+    return products / length, slopes / length
 
 
 def _quasi_newton(

@@ -16,28 +16,28 @@ SHAPE_SUMS = SHAPES * (SHAPES + 1) + 1  # E[φ φᵀ], E[φ'] and the lag-one pr
 _ONE, _ZERO = np.float32(1), np.float32(0)
 _SIGN_WIDTH = np.float32(0.15)
 _POWER_LIMIT = np.float32(2.25)  # the powers level off here, so that an outlier cannot rule them
-_SMOOTHING = 0.7
+_SMOOTHING = 3.0
 
 
 @kernel
 def _shapes(y: np.float32) -> tuple[tuple, tuple]:
-    """The shapes at y, and their slopes: linear, constant, peaked, heavy-tailed, skewed, and two bounded."""
+    """The shapes at y, and their slopes: linear, constant, peaked, heavy-tailed, skewed, level, and bounded."""
     near, far = abs(y) + _SIGN_WIDTH, _ONE + y * y
     shared = _ONE / (near * far)
     peak, bell = far * shared, near * shared
     level = min(max(y, -_POWER_LIMIT), _POWER_LIMIT) * (_ONE / _POWER_LIMIT)
     inside = _ONE / _POWER_LIMIT if abs(y) < _POWER_LIMIT else _ZERO
-    square = level * level
-    sixth = square * square * square
-    values = (y, _ONE, y * peak, y * bell, bell, square * level, sixth * level)
+    fourth = (level * level) * (level * level)
+    eighth = fourth * fourth
+    values = (y, _ONE, y * peak, y * bell, bell, level, eighth * level)
     slopes = (
         _ONE,
         _ZERO,
         _SIGN_WIDTH * peak * peak,
         bell * (bell + bell - _ONE),
         -(y + y) * bell * bell,
-        np.float32(3) * square * inside,
-        np.float32(7) * sixth * inside,
+        inside,
+        np.float32(9) * eighth * inside,
     )
     return values, slopes
 
@@ -91,21 +91,51 @@ def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
 
     `sums` may cover only a part of the `samples` that the components were fitted to.
     """
-    gram = sums[:, : SHAPES**2].reshape(-1, SHAPES, SHAPES)
-    slopes = sums[:, SHAPES**2 : -1]
-    count = slopes[0, 0]
-    # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
-    ridge = _roughness() * (_SMOOTHING * (len(sums) * count / samples + 4) + 2e-5 * count)
-    blends = np.linalg.solve(gram + ridge, slopes[:, :, None])[:, :, 0]
-    return blends.astype(np.float32), np.einsum("ks,ks->k", blends, slopes) * gram[:, 0, 0] / count**2
+    count = sums[0, SHAPES**2]
+    return _fit_blends(
+        sums, *_gaussian_reference(), _SMOOTHING * (len(sums) * count / samples + 4) + 2e-5 * count
+    )
+
+
+@kernel
+def _fit_blends(
+    sums: np.ndarray, roughness: np.ndarray, usual_edge: float, smoothing: float
+) -> tuple[np.ndarray, np.ndarray]:
+    blends, information = np.zeros((len(sums), SHAPES), np.float32), np.zeros(len(sums))
+    system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
+    for row in range(len(sums)):
+        slopes, count = sums[row, SHAPES**2 :], sums[row, SHAPES**2]
+        # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
+        # The steepest shape is excused as far as the samples stay clear of its steep part.
+        excuse = min(1.0, max(0.1, np.sqrt(sums[row, SHAPES**2 - 1] / count / usual_edge)))
+        for a in range(SHAPES):
+            for b in range(SHAPES):
+                share = (excuse if a == edge else 1.0) * (excuse if b == edge else 1.0)
+                system[a, b] = sums[row, a * SHAPES + b] + smoothing * share * roughness[a, b]
+            system[a, SHAPES] = slopes[a]
+        # Eliminating from the end leaves the linear shape to be solved first. It alone sets the slope of
+        # the tails, which must not be negative, or outliers would attract.
+        for pivot in range(SHAPES - 1, 0, -1):
+            for a in range(pivot):
+                factor = system[a, pivot] / system[pivot, pivot]
+                for b in range(SHAPES + 1):
+                    system[a, b] -= factor * system[pivot, b]
+        for a in range(SHAPES):
+            rest = system[a, SHAPES]
+            for b in range(a):
+                rest -= system[a, b] * blends[row, b]
+            blends[row, a] = rest / system[a, a] if a or rest > 0 else 0.0
+            information[row] += blends[row, a] * slopes[a] * sums[row, 0] / count**2
+    return blends, information
 
 
 @cache
-def _roughness() -> np.ndarray:
-    """The covariance of the shapes' slopes for a Gaussian signal."""
-    grid = np.linspace(-4, 4, 401, dtype=np.float32)
-    slopes = np.array([_shapes.py_func(y)[1] for y in grid])
-    return np.cov(slopes.T, aweights=np.exp(-(grid**2) / 2))
+def _gaussian_reference() -> tuple[np.ndarray, float]:
+    """For a Gaussian signal: the covariance of the shapes' slopes, and the steepest shape's mean square."""
+    grid = np.linspace(-4, 4, 201, dtype=np.float32)
+    values, slopes = np.array([_shapes.py_func(y) for y in grid], np.float64).transpose(1, 2, 0)
+    density = np.exp(-(grid**2) / 2)
+    return np.cov(slopes, aweights=density), float(np.average(values[-1] ** 2, weights=density))
 
 
 def autocorrelation(sums: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ gradient at any unmixing nearby, so slabs summed under different models still ad
 
 import numpy as np
 
-from streamica.ica.refinement import relative_gradient, solve_pairs
+from streamica.ica.refinement import limit_rows, relative_gradient, solve_pairs
 from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores
 from streamica.ica.whitening import CHUNK, project
 
 # Extra curvature about each anchor. It keeps nearly Gaussian components from wandering.
 _DAMPING = 0.1
-_LONGEST_STEP = 0.3
+_SAFE_STEP = 0.1
 
 
 def sums_shape(components: int, channels: int) -> tuple[int, int]:
@@ -47,19 +47,35 @@ def add_likelihood_sums(
 
 
 def track(
-    sums: np.ndarray, samples: int, covariance: np.ndarray, unmixing: np.ndarray
+    sums: np.ndarray, samples: int, covariance: np.ndarray, unmixing: np.ndarray, sphered_patterns: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """One Newton step from `unmixing`; and its mean squared distance from the anchors, a sign of stale sums."""
     channels = unmixing.shape[1]
     means = sums[:, : 2 * channels + 1] / samples
     curvature = means[:, -1]
-    pull = curvature[:, None] * unmixing - means[:, channels:-1]
     spread = covariance @ unmixing.T
-    pulled = pull @ spread
+    pull = (curvature[:, None] * unmixing - means[:, channels:-1]) @ spread
+    products, correlation = means[:, :channels] @ unmixing.T + pull, unmixing @ spread
     gradient, slopes = relative_gradient(
-        means[:, :channels] @ unmixing.T + pulled, curvature, unmixing @ spread
+        products, curvature, correlation, unmixing @ sphered_patterns, samples
     )
-    step = solve_pairs(gradient, slopes)
-    step *= min(1.0, _LONGEST_STEP / np.sqrt(np.einsum("pq,pq->p", step, step).max() + 1e-24))
-    unrest = np.einsum("pq,pq->p", pulled, pulled) / curvature**2
-    return unmixing - step @ unmixing, float(unrest.mean())
+    step = limit_rows(solve_pairs(gradient, slopes))
+    if np.vdot(step, step) > _SAFE_STEP**2:
+        step = _shortened(step, gradient, slopes, correlation)
+    unrest = np.einsum("pq,pq->p", pull, pull) @ curvature**-2 / len(pull)
+    return unmixing - step @ unmixing, float(unrest)
+
+
+def _shortened(
+    step: np.ndarray, gradient: np.ndarray, slopes: np.ndarray, correlation: np.ndarray
+) -> np.ndarray:
+    """Halve a step until it gains, by the quadratic model that the sums define, a fair part of what it promised."""
+    identity = np.eye(len(step))
+    linear = gradient + identity - slopes[:, None] * correlation
+    for _ in range(6):
+        rows = identity - step
+        rows /= np.sqrt(np.einsum("pq,pq->p", rows @ correlation, rows) / correlation.diagonal())[:, None]
+        if np.vdot(linear, rows - identity) - np.linalg.slogdet(rows)[1] < -0.25 * np.vdot(gradient, step):
+            break
+        step = step / 2
+    return step

@@ -28,6 +28,18 @@ class Whitening:
         """The whitener and the remainder: under these, a sample off the data's subspace is far out too."""
         return np.vstack([self.whitener, self.remainder])
 
+    @cached_property
+    def sensor_axes(self) -> np.ndarray:
+        """(k, n): the direction of each sphered channel among the white signals."""
+        sizes = np.linalg.norm(self.dewhitener, axis=1)
+        axes = self.dewhitener.T / np.where(sizes > 0, sizes, 1)
+        return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+    @cached_property
+    def sphered_patterns(self) -> np.ndarray:
+        """(n, n): each channel's covariance with each sphered channel."""
+        return self.dewhitener @ self.sensor_axes
+
     def spread_over(self, used: np.ndarray, mean: np.ndarray) -> "Whitening":
         """This whitening of the `used` channels as one of all channels, whose mean is `mean`."""
         place = np.eye(len(used))[used]
