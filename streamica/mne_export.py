@@ -10,7 +10,7 @@ from streamica.errors import InputError, import_extra
 
 _PREFIXES = {"": 1.0, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "µ": 1e-6, "\u03bc": 1e-6, "micro": 1e-6}
 _PREFIXES |= {"n": 1e-9, "nano": 1e-9, "p": 1e-12, "f": 1e-15}
-_MNE_LABELS = {"eye": "eog", "heart": "ecg", "line": "line_noise", "channel": "ch_noise"}
+_MNE_LABELS = {"eye": "eog", "heart": "ecg", "line": "line_noise", "channel_noise": "ch_noise"}
 
 
 class Separation(Protocol):

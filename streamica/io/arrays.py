@@ -1,6 +1,7 @@
 """Reading the formats that hold little but samples: NPY, and WAV and its kin."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from streamica.errors import InputError
 from streamica.io import roles
 from streamica.io.recording import Column, Piece, Recording
+from streamica.settings import MAX_CHANNELS
 
 
 def open_sound(path: Path) -> Recording:
@@ -28,35 +30,37 @@ def _sound_pieces(recording: Recording) -> Iterator[Piece]:
 
 def open_npy(path: Path) -> Recording:
     stored = np.load(path, mmap_mode="r")
-    table = _npy_table(path)
-    if table.ndim != 2 or table.dtype.kind not in "fiu":
+    is_table = stored.ndim == 1 if stored.dtype.names else stored.ndim == 2 and stored.dtype.kind in "fiu"
+    if not is_table or stored.size == 0:
         raise InputError(
-            f"{path.name} holds {stored.dtype} of shape {stored.shape}. Save real numbers as (samples, channels)."
+            f"{path.name} holds {stored.dtype} of shape {stored.shape}. Save real (samples, channels)."
         )
+    is_wide = stored.ndim == 2 and stored.shape[0] < stored.shape[1]
+    table = stored.T if is_wide else stored
     names = stored.dtype.names or ("",) * table.shape[1]
-    head = np.array(table[: 2**16 // max(1, table.shape[1])], np.float64)
-    found = [roles.by_values(values, may_be_time=i == 0) for i, values in enumerate(head.T)]
+    if len(names) > 4 * MAX_CHANNELS:
+        raise InputError(f"{path.name} has {len(names)} channels. Save at most {MAX_CHANNELS}.")
+    rows = partial(_npy_rows, path, table)
+    found = [roles.by_values(values.astype(float)) for values in rows(0, min(len(table), 1000)).T]
+    # So short a look shows a time or a count, but not that a quiet channel is no signal.
     columns = [
-        Column(name, role="" if role in roles.IDLE else role) for name, role in zip(names, found, strict=True)
+        Column(n, role=r if r in ("time", "counter") else "") for n, r in zip(names, found, strict=True)
     ]
-    notes = ("The array is wider than long, so each of its rows is a channel.",) if _is_wide(stored) else ()
-    return Recording(path, tuple(columns), 0.0, _npy_pieces, expected_rows=len(table), notes=notes)
+    notes = ("The array is wider than long, so each of its rows is a channel.",) * is_wide
+    return Recording(
+        path, tuple(columns), 0.0, lambda opened: opened.pieces_of(rows, {}), len(table), notes=notes
+    )
 
 
-def _is_wide(stored: np.ndarray) -> bool:
-    return stored.ndim == 2 and 0 < stored.shape[0] < stored.shape[1]
+def _npy_rows(path: Path, table: np.memmap, first: int, last: int) -> np.ndarray:
+    """Read rather than mapped, or every page that was seen would stay in this process's memory."""
 
+    def values(start: int, count: int) -> np.ndarray:
+        return np.fromfile(path, table.dtype, count, offset=table.offset + start * table.itemsize)
 
-def _npy_table(path: Path) -> np.ndarray:
-    stored = np.load(path, mmap_mode="r")
-    if stored.dtype.names:
-        return structured_to_unstructured(stored)
-    return stored.T if _is_wide(stored) else stored
-
-
-def _npy_pieces(recording: Recording) -> Iterator[Piece]:
-    # Mapped afresh for each piece, or every page that was read would stay in this process's memory.
-    def rows(first: int, last: int) -> np.ndarray:
-        return np.array(_npy_table(recording.path)[first:last], np.float64, order="C")
-
-    return recording.pieces_of(rows, {})
+    if table.dtype.names:
+        return structured_to_unstructured(values(first, last - first), np.dtype(np.float64))
+    length, width = table.shape
+    if table.flags.c_contiguous:
+        return values(first * width, (last - first) * width).reshape(-1, width)
+    return np.array([values(column * length + first, last - first) for column in range(width)]).T

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 CONTEXT_ROWS = 4096  # the most rows on either side that decide whether a jump is a gap
+_HOST_DRIFT = 0.0025  # between a device's clock and that of the computer which stamps its samples
+_USUAL_RATES = np.array([2**a * 5**b * c for a in range(17) for b in range(7) for c in (1, 3) if a + b > 2])
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,12 @@ class Clock:
     def rate(self, unit_s: float) -> float:
         """The roundest sample rate that the timestamps allow."""
         measured = 1 / (self.step * unit_s)
-        for digits in range(9):
-            rate = float(f"{measured:.{digits}e}")
-            if abs(rate / measured - 1) <= min(self.uncertainty, 0.005) + 1e-9:
-                break
-        return rate
+        tolerance = min(self.uncertainty, 0.01) + 1e-9
+        usual = float(_USUAL_RATES[np.abs(_USUAL_RATES - measured).argmin()])
+        if abs(usual / measured - 1) <= (tolerance if self.is_even else max(tolerance, _HOST_DRIFT)):
+            return usual
+        roundings = (float(f"{measured:.{digits}e}") for digits in range(11))
+        return next(rate for rate in roundings if abs(rate / measured - 1) <= tolerance)
 
     def gaps(self, times: np.ndarray) -> dict[int, int]:
         """The samples lost before each row that follows a gap.
@@ -51,7 +54,9 @@ def fit_clock(times: np.ndarray) -> Clock | None:
     usual = float(np.quantile(forward, 0.5, method="lower"))
     if _is_even(steps, usual):
         return _fit_runs(times, np.flatnonzero(steps > 1.5 * usual) + 1, 1.5 * usual, is_even=True)
-    longest = max(4 * usual, 3 * float(np.quantile(forward, 0.99, method="lower")))
+    # Stamps that repeat or step back were given to whole packets, and wander by about one packet.
+    fewest_steps = 10 if len(forward) < len(steps) else 4
+    longest = max(fewest_steps * usual, 3 * float(np.quantile(forward, 0.99, method="lower")))
     rough = float(steps[np.abs(steps) <= longest].mean())
     if rough <= 0:
         return None
@@ -64,7 +69,8 @@ def _is_even(steps: np.ndarray, usual: float) -> bool:
     """Whether the stamps keep so close to a grid that one lost sample shows."""
     multiples = np.rint(steps / usual)
     # Stamps cut to whole seconds or milliseconds skip one now and then, with nothing lost.
-    if multiples.min() < 1 or (_is_power_of_ten(usual) and np.sum(multiples == 2) > max(4, len(steps) / 100)):
+    is_resolution = _is_power_of_ten(usual) or _is_power_of_ten(usual * 86400)  # spreadsheets count days
+    if multiples.min() < 1 or (is_resolution and np.sum(multiples == 2) > max(4, len(steps) / 100)):
         return False
     jitter = float(np.ptp(steps[multiples == 1]))
     return jitter < 0.1 * usual or _is_power_of_ten(jitter)  # as rounding to some decimals leaves it

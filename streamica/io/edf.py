@@ -5,7 +5,7 @@ discontinuous records to itself, and MNE joins such records silently.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -76,7 +76,7 @@ def open_edf(path: Path) -> Recording:
     )
 
 
-def calibration(signal: dict[str, str]) -> tuple[float, float]:
+def calibration(signal: Mapping[str, str]) -> tuple[float, float]:
     """The gain and offset that turn a signal's stored integers into its unit."""
     low, high, digital_low, digital_high = (float(signal[key].replace(",", ".")) for key in RANGE_FIELDS)
     if digital_low == digital_high or low == high:
@@ -142,19 +142,19 @@ def _pieces(
     records: _Records, onsets: dict[int, float], duration: float, recording: Recording
 ) -> Iterator[Piece]:
     spans = dict(zip((column.name for column in recording.columns), records.signals, strict=True))
-    scales = {column.name: calibration(dict(column.edf_header)) for column in recording.columns}
+    scales = {column.name: calibration(column.edf_header) for column in recording.columns}
     chosen = [spans[column.name] for column in recording.signals]
-    gains, offsets = np.array([scales[column.name] for column in recording.signals]).T.copy()
     per_record = chosen[0].stop - chosen[0].start
+    gains, offsets = np.tile(np.array([scales[column.name] for column in recording.signals]).T, per_record)
     by_row = np.array([np.arange(span.start, span.stop) for span in chosen]).T.ravel()
     start = 0
     with records.path.open("rb") as file:
         file.seek(records.offset)
         for first, last in row_ranges(records.count, records.values):
             stored = _integers(file, (last - first) * records.values, records.width).reshape(last - first, -1)
-            samples = stored.take(by_row, axis=1).reshape(-1, len(chosen)).astype(np.float64)
-            samples *= gains
+            samples = stored.take(by_row, axis=1, mode="wrap") * gains  # this mode checks no bounds
             samples += offsets
+            samples = samples.reshape(-1, len(chosen))
             others = {
                 c.name: stored[:, spans[c.name]].ravel() * scales[c.name][0] + scales[c.name][1]
                 for c in recording.passthrough

@@ -14,7 +14,7 @@ from streamica.errors import import_extra
 from streamica.io.recording import Annotation, Column, Piece, Recording
 from streamica.mne_export import si_factor
 
-_FIFF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "°C", 6: "M"}
+FIFF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "°C", 6: "M"}
 _ROLES = {"stim": "marker", "syst": "status", "ias": "status", "chpi": "status", "exci": "status"}
 
 
@@ -34,7 +34,9 @@ def open_with_mne(path: Path) -> Recording:
         for channel, unit, kind in zip(raw.info["chs"], units, raw.get_channel_types(), strict=True)
     )
     notes = [
-        Annotation(float(note["onset"]) - raw.first_time, float(note["duration"]), str(note["description"]))
+        Annotation(
+            float(note["onset"]) - raw.first_time, float(note["duration"]), _unescaped(note["description"])
+        )
         for note in raw.annotations
     ]
     gaps = _segment_gaps(path, rate) if path.suffix.lower() == ".vhdr" else _boundary_gaps(notes, rate)
@@ -46,6 +48,7 @@ def open_with_mne(path: Path) -> Recording:
         partial(_pieces, raw, np.array([si_factor(unit) for unit in units]), gaps),
         expected_rows=int(raw.n_times),
         annotations=tuple(_after_gaps(note, gaps, rate) for note in notes),
+        mne_info=raw.info,
         started=raw.info["meas_date"],
         companions=tuple(Path(name) for name in raw.filenames if name),
     )
@@ -57,7 +60,12 @@ def _units(path: Path, raw: Any) -> list[str]:
     if path.suffix.lower() == ".vhdr":  # MNE keeps no public record of the header's units
         stated = re.findall(r"^Ch\d+=[^,]*,[^,]*,[^,\n]*,?([^,\n]*)", _text(path), re.MULTILINE)
         return [unit.strip().replace("\ufffd", "µ") or "µV" for unit in stated[: len(raw.ch_names)]]
-    return [_FIFF_UNITS.get(int(channel["unit"]), "") for channel in raw.info["chs"]]
+    return [FIFF_UNITS.get(int(channel["unit"]), "") for channel in raw.info["chs"]]
+
+
+def _unescaped(text: str) -> str:
+    """FIF holds Latin-1, so MNE saves other letters as XML character references."""
+    return re.sub(r"&#(\d{3,6});", lambda reference: chr(int(reference[1])), text)
 
 
 def _text(path: Path) -> str:
@@ -97,6 +105,9 @@ def _after_gaps(note: Annotation, gaps: dict[int, int], rate: float) -> Annotati
 
 def _pieces(raw: Any, factors: np.ndarray, gaps: dict[int, int], recording: Recording) -> Iterator[Piece]:
     def rows(first: int, last: int) -> np.ndarray:
-        return np.divide(raw.get_data(start=first, stop=last, verbose="error").T, factors, order="C")
+        table = raw.get_data(start=first, stop=last)
+        if (factors != 1).any():
+            table /= factors[:, None]
+        return table.T
 
     return recording.pieces_of(rows, gaps)

@@ -10,7 +10,8 @@ import numpy as np
 
 from streamica.errors import InputError, import_extra
 from streamica.io.clock import fit_clock
-from streamica.io.recording import Annotation, Column, Piece, Recording
+from streamica.io.record_reader import Take, read_takes
+from streamica.io.recording import PIECE_VALUES, Annotation, Column, Piece, Recording, reblock
 
 _SIGNAL_TYPES = ("eeg", "eog", "ecg", "emg")
 
@@ -24,11 +25,12 @@ def open_xdf(path: Path, wanted: str | None) -> Recording:
         s for s in streams if _entry(s, "channel_format") != "string" and float(_entry(s, "nominal_srate"))
     ]
     merits = [(_entry(s, "type").lower() == "eeg", int(_entry(s, "channel_count"))) for s in sampled]
-    index, notes = _choose(path, [_entry(s, "name") for s in sampled], merits, wanted)
+    index, notes = choose_stream(path, [_entry(s, "name") for s in sampled], merits, wanted)
     stream = sampled[index]
     times, rate = stream["time_stamps"], float(_entry(stream, "nominal_srate"))
     clock = fit_clock(times)
-    gaps = clock.gaps(times) if clock else {}
+    # A gap lasts as long as it did, even where the device ran slower than it states.
+    gaps = {row: round(lost * clock.step * rate) for row, lost in clock.gaps(times).items()} if clock else {}
     if clock and abs(clock.step * rate - 1) > 0.02:
         notes.append(f"The stream states {rate:g} Hz, but its timestamps give {1 / clock.step:.4g} Hz.")
     steps = np.ones(len(times))
@@ -53,8 +55,27 @@ def open_xdf(path: Path, wanted: str | None) -> Recording:
     )
 
 
-def _choose(path: Path, names: list[str], merits: Sequence[Any], wanted: str | None) -> tuple[int, list[str]]:
-    """The stream that is named or numbered, or else the one with the greatest merit; and a note of the rest."""
+def open_record(path: Path, wanted: str | None) -> Recording:
+    takes = read_takes(path)
+    index, notes = choose_stream(path, [take.label for take in takes], [0] * len(takes), wanted)
+    take = takes[index]
+    blank = ("",) * len(take.info.channels)
+    columns = tuple(map(Column, take.info.channels, take.info.units or blank, take.info.types or blank))
+    pieces = partial(_record_pieces, take)
+    return Recording(path, columns, take.info.sample_rate, pieces, take.samples, notes=tuple(notes))
+
+
+def _record_pieces(take: Take, recording: Recording) -> Iterator[Piece]:
+    """A stream's small blocks, joined, and counted from its first sample."""
+    origin = next(take.blocks()).start
+    for block in reblock(take.blocks(), max(1, PIECE_VALUES // len(recording.columns))):
+        yield recording.piece_of(block.start - origin, block.samples)
+
+
+def choose_stream(
+    path: Path, names: list[str], merits: Sequence[Any], wanted: str | None
+) -> tuple[int, list[str]]:
+    """The stream that is named or numbered, or else the one of most merit; and a note of the rest."""
     if not names:
         raise InputError(
             f"{path.name} holds no regularly sampled stream. Check that the device was recorded."
@@ -81,13 +102,17 @@ def _child(node: Any, key: str) -> Any:
 def _xdf_columns(stream: dict[str, Any]) -> tuple[Column, ...]:
     count = int(_entry(stream, "channel_count"))
     described = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
-    columns = []
-    for channel in described if len(described) == count else [None] * count:
-        kind = (_child(channel, "type") or "").lower()
-        role = "marker" if kind in ("stim", "trigger", "marker", "markers") else ""
-        name, unit = _child(channel, "label") or "", _child(channel, "unit") or ""
-        columns.append(Column(name, unit, kind if kind in _SIGNAL_TYPES else "", role))
-    return tuple(columns)
+    return tuple(
+        lsl_column(*(_child(channel, key) or "" for key in ("label", "unit", "type")))
+        for channel in (described if len(described) == count else [None] * count)
+    )
+
+
+def lsl_column(label: str, unit: str, kind: str) -> Column:
+    """A channel as LSL describes it, in an XDF file or live."""
+    kind = kind.lower()
+    role = "marker" if kind in ("stim", "trigger", "marker", "markers") else ""
+    return Column(label, unit, kind if kind in _SIGNAL_TYPES else "", role)
 
 
 def _xdf_pieces(table: np.ndarray, gaps: dict[int, int], recording: Recording) -> Iterator[Piece]:

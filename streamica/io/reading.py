@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
 from streamica.errors import InputError, StreamicaError
-from streamica.io import roles
 from streamica.io.arrays import open_npy, open_sound
 from streamica.io.edf import open_edf
 from streamica.io.mne_formats import open_with_mne
-from streamica.io.multistream import open_xdf
+from streamica.io.multistream import open_record, open_xdf
+from streamica.io.record_reader import is_record
 from streamica.io.recording import SKIP, Column, Piece, Recording
+from streamica.io.selection import _select, _with_unique_names, choose_columns, listed  # noqa: F401
 
 
 def open_recording(
@@ -38,8 +38,7 @@ def open_recording(
         found = _open_format(path, sample_rate, stream)
     if found.expected_rows == 0:
         raise InputError(f"{path.name} holds no samples. Export or copy it again.")
-    columns = _with_unique_names(found.columns)
-    columns = _select(path, columns, channels) if channels else columns
+    columns = choose_columns(path.name, found.columns, channels)
     columns, own_rate = _at_one_rate(path, columns, chosen=bool(channels))
     stated_rate = own_rate or found.sample_rate
     if not (rate := sample_rate or stated_rate):
@@ -52,9 +51,7 @@ def open_recording(
     ]
     recording = replace(
         found,
-        columns=tuple(
-            replace(c, rate=None if c.rate in (None, own_rate) else c.rate / stretch) for c in columns
-        ),
+        columns=tuple(_rated(column, own_rate, stretch) for column in columns),
         sample_rate=float(rate),
         read=partial(_checked_pieces, found, sorted(skips)),
         annotations=tuple(
@@ -68,22 +65,23 @@ def open_recording(
 
 
 def _open_format(path: Path, sample_rate: float | None, stream: str | None) -> Recording:
+    if is_record(path):
+        return open_record(path, stream)
     match path.name.lower().removesuffix(".gz").rpartition(".")[2]:
         case "edf" | "bdf" | "rec":
-            found = open_edf(path)
+            return open_edf(path)
         case "vhdr" | "set" | "fif":
-            found = open_with_mne(path)
+            return open_with_mne(path)
         case "wav" | "flac" | "w64" | "rf64" | "aiff":
-            found = open_sound(path)
+            return open_sound(path)
         case "npy":
-            found = open_npy(path)
+            return open_npy(path)
         case "xdf" | "xdfz":
-            found = open_xdf(path, stream)
+            return open_xdf(path, stream)
         case _:
             from streamica.io.text import open_text  # pandas takes a third of a second to import
 
             return open_text(path, sample_rate)
-    return replace(found, columns=tuple(roles.by_name(found.columns)))
 
 
 @contextmanager
@@ -111,63 +109,19 @@ def _checked_pieces(found: Recording, skips: list[tuple[int, int]], recording: R
                 start = max(start, last)
 
 
-def _with_unique_names(columns: Sequence[Column]) -> list[Column]:
-    taken, seen = {column.name for column in columns}, set()
-    unique = []
-    for number, column in enumerate(columns, 1):
-        name = stem = column.name or (column.role if column.role in ("time", "counter") else f"ch{number}")
-        copy = 1
-        while name in seen or (name != column.name and name in taken):
-            copy += 1
-            name = f"{stem} ({copy})"
-        seen.add(name)
-        unique.append(replace(column, name=name))
-    return unique
-
-
-def _select(path: Path, columns: list[Column], channels: Sequence[str]) -> list[Column]:
-    names = [column.name for column in columns]
-    chosen: set[str] = set()
-    for wanted in channels:
-        matches = _matching(names, wanted)
-        if not matches:
-            raise InputError(f"{path.name} has no channel {wanted!r}. It has {_listed(names)}.")
-        chosen.update(matches)
-    if texts := [column.name for column in columns if column.is_text and column.name in chosen]:
-        raise InputError(
-            f"{_listed(texts)} in {path.name} holds text, not numbers. Leave it out of --channels."
-        )
-    return [replace(c, role="" if c.name in chosen else c.role or "not selected") for c in columns]
-
-
-def _matching(names: list[str], wanted: str) -> list[str]:
-    if wanted in names:
-        return [wanted]
-    loose = wanted.strip(". ").lower()
-    if matches := [name for name in names if fnmatchcase(name.strip(". ").lower(), loose)]:
-        return matches
-    first, _, last = wanted.partition("-")
-    last = last or first
-    if first.isdecimal() and last.isdecimal() and 1 <= int(first) <= int(last) <= len(names):
-        return names[int(first) - 1 : int(last)]
-    return []
-
-
 def _at_one_rate(path: Path, columns: list[Column], chosen: bool) -> tuple[list[Column], float | None]:
     """Unless the user chose the channels, those at the rate that most share are separated."""
     signals = [column for column in columns if not column.role]
-    if not signals:
-        found = _listed([f"{column.name} ({column.role})" for column in columns])
-        raise InputError(f"{path.name} has no signal to separate, only {found}. Pass --channels.")
     rates = Counter(column.rate for column in signals)
     rate, count = rates.most_common(1)[0]
     if len(rates) > 1 and (chosen or 2 * count <= len(signals)):
-        groups = "; ".join(f"{_listed([c.name for c in signals if c.rate == r])} at {r:g} Hz" for r in rates)
+        groups = "; ".join(f"{listed([c.name for c in signals if c.rate == r])} at {r:g} Hz" for r in rates)
         raise InputError(f"{path.name} mixes sample rates: {groups}. Pass --channels with those of one rate.")
     return [c if c.role or c.rate == rate else replace(c, role="other rate") for c in columns], rate
 
 
-def _listed(names: Sequence[str], most: int = 40) -> str:
-    return ", ".join(map(repr, names[:most])) + (
-        f" and {len(names) - most} more" if len(names) > most else ""
-    )
+def _rated(column: Column, common_rate: float | None, stretch: float) -> Column:
+    """From here on, only a column that differs from the signals has a rate."""
+    if column.rate is None:
+        return column
+    return replace(column, rate=None if column.rate == common_rate else column.rate / stretch)

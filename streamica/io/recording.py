@@ -1,16 +1,17 @@
 """A recording of any format: its columns, its annotations, and its rows read piece by piece."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from streamica.records import Block, StreamInfo
 
-PIECE_VALUES = 2**18  # a piece of 2 MB stays in cache and makes the cost of a call negligible
+PIECE_VALUES = 250_000  # 2 MB stays in cache; a power of two would slow every transposition
 SKIP = "BAD_ACQ_SKIP"  # MNE's annotation for rows that only pad a gap
 
 
@@ -73,6 +74,7 @@ class Recording:
     started: datetime | None = None
     companions: tuple[Path, ...] = ()  # other files that hold part of it
     edf_header: Mapping[str, str] = field(default_factory=dict)
+    mne_info: Any = None  # where MNE read the file; it holds what a FIF must keep, such as sensor positions
 
     @cached_property
     def signals(self) -> tuple[Column, ...]:
@@ -95,23 +97,12 @@ class Recording:
 
     def blocks(self, size: int) -> Iterator[Block]:
         """Float64 blocks of `size` samples, or fewer before a gap and at the end. Missing values are NaN."""
-        start, held = 0, np.empty((0, len(self.signals)))
-        for piece in self.pieces():
-            samples = piece.samples
-            if len(held) and piece.start == start + len(held):
-                wanted = size - len(held)
-                held, samples = np.concatenate([held, samples[:wanted]]), samples[wanted:]
-                if len(held) < size:
-                    continue
-            if len(held):
-                yield Block(start, held)
-            whole = len(samples) - len(samples) % size
-            for first in range(0, whole, size):
-                yield Block(piece.end - len(samples) + first, samples[first : first + size])
-            held = samples[whole:]
-            start = piece.end - len(held)
-        if len(held):
-            yield Block(start, held)
+        return reblock(self.pieces(), size)
+
+    def values(self, piece: Piece) -> dict[str, np.ndarray]:
+        """Every column of a piece, by name and in the file's order."""
+        signals = iter(piece.samples.T.copy())
+        return {c.name: piece.others[c.name] if c.role else next(signals) for c in self.columns}
 
     def piece_of(self, start: int, table: np.ndarray) -> Piece:
         """The piece for `table`, which has every one of the file's columns."""
@@ -143,3 +134,27 @@ def split_at_gaps(piece: Piece, gaps: Mapping[int, int]) -> Iterator[Piece]:
         if row > first:
             yield piece.cut(first, row, start)
         first, start = row, start + row - first + lost
+
+
+def reblock(parts: Iterable[Piece | Block], size: int) -> Iterator[Block]:
+    """The same samples in blocks of `size`, or fewer before a gap and at the end."""
+    held: list[np.ndarray] = []
+    start = end = 0
+    for part in parts:
+        if held and part.start != end:
+            yield Block(start, np.concatenate(held))
+            held = []
+        first, end = 0, part.end
+        if held:
+            first = start + size - part.start
+            held.append(part.samples[:first])
+            if end < start + size:
+                continue
+            yield Block(start, np.concatenate(held))
+        while first + size <= len(part.samples):
+            yield Block(part.start + first, part.samples[first : first + size])
+            first += size
+        start = part.start + first
+        held = [part.samples[first:]] if start < end else []
+    if held:
+        yield Block(start, np.concatenate(held))

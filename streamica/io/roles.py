@@ -6,62 +6,71 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamica.io.montage import positions
 from streamica.io.recording import Column
+from streamica.montage import positions
 
 IDLE = ("constant", "empty")
-# Each pattern must match a whole name, in lower-case words and without its numbers.
-_ROLES = {
-    "time": r"(\w+ )*(time ?stamps?|date ?time)( \w+)*|((elapsed|rel\w*|abs\w*|unix|epoch|lsl|utc|local|system"
-    r"|device|host|sample|sampling|recording|date|packet|log|gps|run) ?)*(times?|date|elapsed|clock|zeit|temps"
-    r"|tiempo|datum|uhrzeit)( (s|secs?|seconds|ms|millis\w*|us|micros\w*|ns|min|utc|hz|elapsed|offset))*"
-    r"|(seconds|secs?|millis\w*|micros|microseconds|nanoseconds)( elapsed)?",
-    "counter": r"(\w+ )*(counter|index|idx)|(sample|packet|package|frame|row|record|seq|sequence|scan)s?"
-    r"( ?(number|num|no|nr|id|count))?|unnamed|id|no|nr|#",
-    "marker": r"(\w+ )*(markers?|triggers?|trig|stim|stimulus|stimulations?|events?|annotations?|labels?)"
-    r"( \w+)*|sti|mk|mrk|trg|ttl|sync|class|target|condition|trial|epoch|subject|session|anomaly|change ?point",
-    "status": r"(\w+ )*(status|battery|interpolated|validation|quality|cq|eq|hsi|impedance|rssi|checksum|flags?)"
-    r"( \w+)*|digital( (channel|in|input|out|output))?( d)?|not used|unused|reserved|head ?band on",
-}
+_TIME_OF = (
+    r"elapsed|rel\w*|abs\w*|unix|epoch|lsl|utc|local|system|device|host|sample|sampling|recording|date|packet"
+)
+_TIME = r"times?|date|elapsed|clock|zeit|temps|tiempo|datum|uhrzeit"
+_TIME_IN = r"s|secs?|seconds|ms|millis\w*|us|µs|micros\w*|ns|min|utc|hz|elapsed|offset"
+_MARKER = r"markers?|triggers?|trig|stim|stimulus|stimulations?|events?|annotations?|labels?"
+_STATUS = r"status|battery|interpolated|validation|quality|cq|eq|hsi|impedance|rssi|checksum|flags?"
+# It must match a whole name, in lower-case words and without its numbers.
+_ROLE = re.compile(
+    rf"""(?P<time> (\w+\s)* (time\s?stamps?|date\s?time) (\s\w+)*
+        | (({_TIME_OF})\s?)* ({_TIME}) (\s({_TIME_IN}))*
+        | (seconds|secs?|millis\w*|micros|microseconds|nanoseconds) (\selapsed)? )
+    | (?P<counter> (\w+\s)* (counter|index|idx) | unnamed|id|no|nr|[#]
+        | (sample|packet|package|frame|row|record|seq|sequence|scan)s? (\s?(number|num|no|nr|id|count))? )
+    | (?P<marker> (\w+\s)* ({_MARKER}) (\s\w+)*
+        | sti|mk|mrk|trg|ttl|sync|class|target|condition|trial|epoch|subject|session|anomaly|change\s?point )
+    | (?P<status> (\w+\s)* ({_STATUS}) (\s\w+)*
+        | digital (\s(channel|in|input|out|output))? | not\sused|unused|reserved|head\s?band\son )""",
+    re.VERBOSE,
+)
+_TYPE = re.compile(r"\b((?P<eog>[hvlri]?eog[hvlr]?)|(?P<ecg>ecg|ekg)|(?P<emg>emg)|(?P<eeg>eeg|exg))\b")
 # Beside EEG these are other sensors or derived values. Alone they may be what the user came to separate.
 _AUXILIARY = re.compile(
-    r"\b(aux\w*|acc[xyz]?|accel\w*|gyro\w*|mag[xyz]?|magnet\w*|quat\w*|mot|analog|other|ppg|pleth\w*|s[pa]o|gsr"
-    r"|eda|resp\w*|temp|temperature|pulse|photic|optics|pow|pm|delta|theta|alpha|beta|gamma)\b"
+    r"\b(aux\w*|acc[xyz]?|accel\w*|gyro\w*|mag[xyz]?|magnet\w*|quat\w*|mot|analog|other|ppg|pleth\w*|s[pa]o"
+    r"|gsr|eda|resp\w*|temp|temperature|pulse|photic|optics|pow|pm|delta|theta|alpha|beta|gamma)\b"
 )
-_TYPES = {
-    "eog": r"\b[hvlri]?eog[hvlr]?\b",
-    "ecg": r"\b(ecg|ekg)\b",
-    "emg": r"\bemg\b",
-    "eeg": r"\b(eeg|exg)\b",
-}
+_CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+_WORD = re.compile(r"[^\W\d_]+|#")
+_BRACKETED = re.compile(r"(?<=.)[(\[].*")
 
 
 def words(name: str) -> str:
-    """ "EEG.RawCq_2" as "eeg raw cq"."""
-    return " ".join(re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))).lower()
+    """The lower-case words in a name: EEG.RawCq_2 gives "eeg raw cq"."""
+    return " ".join(_WORD.findall(_CAMEL_HUMP.sub(" ", name))).lower()
 
 
 def by_name(columns: Sequence[Column]) -> list[Column]:
     """The columns, with the roles and types that their names imply."""
+    texts = [words(_BRACKETED.sub("", column.name[:80])) for column in columns]
     on_scalp = _electrodes([column.name for column in columns])
-    named = []
-    for column, is_electrode in zip(columns, on_scalp, strict=True):
-        text = words(re.sub(r"(?<=.)[(\[].*", "", column.name))
-        role = next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, text)), "")
-        kind = next((kind for kind, pattern in _TYPES.items() if re.search(pattern, text)), "")
-        if column.type and (column.type != "eeg" or not kind):  # formats say "eeg" when they do not know
-            kind = column.type
-        named.append(
-            replace(column, role=column.role or role, type="eeg" if is_electrode and not kind else kind)
-        )
-    if sum(column.type == "eeg" and not column.role for column in named) < 2:
-        return named
+    roles = [c.role or _group(_ROLE.fullmatch(text)) for c, text in zip(columns, texts, strict=True)]
+    types = list(map(_type, columns, texts, on_scalp))
+    if sum(kind == "eeg" and not role for kind, role in zip(types, roles, strict=True)) > 1:
+        roles = [
+            r or ("auxiliary" if _AUXILIARY.search(t) else "") for r, t in zip(roles, texts, strict=True)
+        ]
     return [
-        replace(column, role="auxiliary")
-        if not column.role and _AUXILIARY.search(words(column.name))
-        else column
-        for column in named
+        column if (role, kind) == (column.role, column.type) else replace(column, role=role, type=kind)
+        for column, role, kind in zip(columns, roles, types, strict=True)
     ]
+
+
+def _group(match: re.Match[str] | None) -> str:
+    return next(name for name, text in match.groupdict().items() if text) if match else ""
+
+
+def _type(column: Column, text: str, is_electrode: bool) -> str:
+    if column.type not in ("", "eeg"):  # formats say "eeg" when they do not know
+        return column.type
+    named = [_group(match) for match in _TYPE.finditer(text)]  # "EEG EOG1" is an EOG
+    return named[-1] if named else "eeg" if is_electrode else column.type
 
 
 def _electrodes(names: list[str]) -> np.ndarray:
@@ -72,26 +81,35 @@ def _electrodes(names: list[str]) -> np.ndarray:
     return placed & (certain or ({"c3", "c4"} <= found and "c1" not in found))
 
 
-def by_values(values: np.ndarray, may_be_time: bool) -> str:
+def by_values(values: np.ndarray, may_be_time: bool = False) -> str:
     """The role that a column's values give away: "empty", "constant", "counter", "time", "marker" or none."""
     values = values[np.isfinite(values)]
     if len(values) == 0:
         return "empty"
-    if values.min() == values.max():
+    low, high = values.min(), values.max()
+    if low == high:
         return "constant"
+    if low < 0 and values[0] != low:  # as most signals are; a time may be negative, but starts at its least
+        return ""
     steps = np.diff(values)
-    is_count = values.min() >= 0 and bool((values == np.rint(values)).all())
-    is_since_1970 = any(
-        values.min() * unit > 9e8 and values.max() * unit < 4e9 for unit in (1, 1e-3, 1e-6, 1e-9)
-    )
-    advances = np.mean(steps >= 0) > 0.97 and values[-1] > values[0]
-    if advances and is_since_1970:
-        return "time"
-    if is_count and (np.mean(steps == 1) > 0.8 or np.mean(steps == 2) > 0.95):
+    is_count = low >= 0 and bool((values == np.rint(values)).all())
+    advances = values[-1] > values[0] and _share(steps >= 0) > 0.97
+    if advances and any(low * unit > 9e8 and high * unit < 4e9 for unit in (1, 1e-3, 1e-6, 1e-9)):
+        return "time"  # since 1970
+    if is_count and (_share(steps == 1) > 0.8 or _share(steps == 2) > 0.95):
         return "counter"
-    if advances and may_be_time and np.mean(steps > 0) > 0.02:
+    if advances and (_share(steps > 0) > 0.02 if may_be_time else _is_steady(steps)):
         return "time"
     if not is_count or len(values) < 50:
         return ""
-    is_stepwise = np.mean(steps != 0) < 0.02 and len(np.unique(values)) <= 16
-    return "marker" if values.max() == 1 or np.mean(values == 0) > 0.9 or is_stepwise else ""
+    is_stepwise = _share(steps != 0) < 0.02 and len(np.unique(values)) <= 16
+    return "marker" if high == 1 or _share(values == 0) > 0.9 or is_stepwise else ""
+
+
+def _share(flags: np.ndarray) -> float:
+    return np.count_nonzero(flags) / len(flags)
+
+
+def _is_steady(steps: np.ndarray) -> bool:
+    usual = np.median(steps)
+    return len(steps) > 8 and _share(np.abs(steps - usual) < 0.3 * usual) > 0.95

@@ -20,7 +20,7 @@ _UNITS = {
     86400.0: "days?",
 }
 UNIT_NAMES = dict(zip(_UNITS, ("s", "ms", "µs", "ns", "minutes", "hours", "days"), strict=True))
-_CLOCK_TIME = re.compile(r"\d+:\d\d(:\d\d)?([.,]\d+)?")
+_CLOCK_TIME = re.compile(r"\d+:\d\d(:\d\d)?(\.\d+)?")
 
 
 def time_unit(column: Column, first: float, step: float, rate: float | None, is_eeg: bool) -> float | None:
@@ -28,10 +28,11 @@ def time_unit(column: Column, first: float, step: float, rate: float | None, is_
     for word in reversed(words(f"{column.name} {column.unit}").split()):
         if stated := next((unit for unit, pattern in _UNITS.items() if re.fullmatch(pattern, word)), None):
             return stated
-    if rate:
-        return next((unit for unit in _UNITS if abs(step * unit * rate - 1) < 0.1), None)
+    if rate and (fitting := next((unit for unit in _UNITS if abs(step * unit * rate - 1) < 0.1), None)):
+        return fitting
     if since_1970 := next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 9e8 < first * unit < 4e9), None):
-        return since_1970 if not is_eeg or step * since_1970 < 0.05 else None
+        # A device's own clock passes through this range too, and then implies an absurd rate.
+        return since_1970 if step * since_1970 < (0.05 if is_eeg else 2000) else None
     if 30_000 < first < 70_000 and ("date" in words(column.name) or step < 2e-5):
         return 86400.0  # a spreadsheet's serial date
     if is_eeg and step >= 0.05:  # nobody samples EEG below 20 Hz or above 20 kHz, and 1 may be a count
@@ -43,65 +44,63 @@ class Stamps:
     """Reads one column of dates or clock times, chunk after chunk, as seconds from its first cell."""
 
     def __init__(self, first: str) -> None:
-        self._first = _bare(pd.Series([first]))
+        self._is_bare = _bare(first) == first
+        self._first = first = _bare(first)
         self._last = 0.0
-        self._formats: list[str] = []
-        first = self._first[0]
+        self._turn_s = 0.0  # after which a clock time starts again
         if _CLOCK_TIME.fullmatch(first):
-            self._turn = 86400.0 if first.count(":") == 2 else 3600.0
-            return
-        self._turn = 0.0
-        with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order that it chose
-            guesses = [guess_datetime_format(first, dayfirst=order) or "mixed" for order in (False, True)]
-        self._formats = (
-            ["ISO8601"] if re.match(r"\d{4}[-/]\d\d[-/]\d\d", first) else list(dict.fromkeys(guesses))
-        )
+            self._turn_s = 86400.0 if first.count(":") == 2 else 3600.0
+        elif re.fullmatch(r"\d{4}[-/]\d\d[-/]\d\d[\d T:.+Z-]*", first):
+            self._formats = ["ISO8601"]
+        else:
+            with warnings.catch_warnings(action="ignore"):  # pandas remarks on the order that it chose
+                guesses = [guess_datetime_format(first, dayfirst=order) or "mixed" for order in (False, True)]
+            self._formats = list(dict.fromkeys(guesses))
 
-    def seconds(self, cells: pd.Series) -> np.ndarray:
+    def seconds(self, cells: np.ndarray) -> np.ndarray:
         """NaN where a cell is empty or no time."""
-        cells = _bare(cells) if cells.iloc[:1].astype(str).str.contains(r"[',\[]").any() else cells
-        return self._clock_times(cells) if self._turn else self._dates(cells)
+        listed = cells.tolist() if self._is_bare else [_bare(str(cell)) for cell in cells.tolist()]
+        stamps = np.array([self._first, *listed], object)
+        return self._clock_times(stamps) if self._turn_s else self._dates(stamps)
 
-    def _clock_times(self, cells: pd.Series) -> np.ndarray:
-        seconds = _sexagesimal(cells) - _sexagesimal(self._first)[0]
+    def _clock_times(self, stamps: np.ndarray) -> np.ndarray:
+        seconds = np.array([_sexagesimal(str(stamp).strip()) for stamp in stamps.tolist()])
+        seconds = seconds[1:] - seconds[0]
         known = ~np.isnan(seconds)
-        seconds[known] = np.unwrap(np.r_[self._last, seconds[known]], period=self._turn)[1:]  # past midnight
-        self._last = seconds[known][-1] if known.any() else self._last
+        unwrapped = np.unwrap(np.r_[self._last, seconds[known]], period=self._turn_s)  # past midnight
+        seconds[known], self._last = unwrapped[1:], unwrapped[-1]
         return seconds
 
-    def _dates(self, cells: pd.Series) -> np.ndarray:
+    def _dates(self, stamps: np.ndarray) -> np.ndarray:
         """01/02 reads two ways. Only differences matter, and the right way has no leap of a month."""
-        readings = {form: self._read_as(cells, form) for form in self._formats}
+        readings = {form: _since_first(stamps, form) for form in self._formats}
         faults = {form: (np.isnan(s).sum(), np.nanmax(np.abs(s), initial=0)) for form, s in readings.items()}
         self._formats = [form for form in readings if faults[form] == min(faults.values())]
         return readings[self._formats[0]]
 
-    def _read_as(self, cells: pd.Series, form: str) -> np.ndarray:
-        origin, dates = (_to_dates(part, form) for part in (self._first, cells))
+
+def _bare(stamp: str) -> str:
+    stamp = stamp.strip("'[] ")
+    return re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) if "," in stamp else stamp
+
+
+def _since_first(stamps: np.ndarray, form: str) -> np.ndarray:
+    def dates(form: str) -> np.ndarray:
         return (
-            (dates - origin[0]).dt.total_seconds().to_numpy(np.float64)
-            if origin.notna()[0]
-            else np.full(len(cells), np.nan)
+            pd.to_datetime(stamps, format=form, errors="coerce", utc=True, cache=False)
+            .tz_localize(None)
+            .to_numpy()
         )
 
-
-def _bare(cells: pd.Series) -> pd.Series:
-    return cells.str.strip("'[] ").str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
-
-
-def _to_dates(cells: pd.Series, form: str) -> pd.Series:
-    dates = pd.to_datetime(cells, format=form, errors="coerce", utc=True, cache=False)
-    if "%S" in form and dates.isna().any():  # many writers drop a fraction of zero
+    found = dates(form)
+    if "%S" in form and np.isnat(found).any():  # many writers drop a fraction of zero
         other = form.replace(".%f", "") if ".%f" in form else form.replace("%S", "%S.%f")
-        again = pd.to_datetime(cells, format=other, errors="coerce", utc=True, cache=False)
-        return dates.dt.as_unit("ns").fillna(again.dt.as_unit("ns"))
-    return dates
+        found = np.where(np.isnat(found), dates(other), found)
+    return (found[1:] - found[0]) / np.timedelta64(1, "s")
 
 
-def _sexagesimal(cells: pd.Series) -> np.ndarray:
-    def seconds(cell: object) -> float:
-        if not isinstance(cell, str) or not _CLOCK_TIME.fullmatch(cell := cell.strip()):
-            return np.nan
-        return sum(float(part) * 60**power for power, part in enumerate(reversed(cell.split(":"))))
-
-    return np.array([seconds(cell) for cell in cells.tolist()])
+def _sexagesimal(stamp: str) -> float:
+    if not _CLOCK_TIME.fullmatch(stamp):
+        return np.nan
+    *hours, minutes, seconds = stamp.split(":")
+    return (3600 * int(hours[0]) if hours else 0) + 60 * int(minutes) + float(seconds)

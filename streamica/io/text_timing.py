@@ -11,6 +11,7 @@ from streamica.errors import InputError
 from streamica.io.clock import CONTEXT_ROWS, Clock, Counter, fit_clock, fit_counter, merge_gaps
 from streamica.io.recording import Column
 from streamica.io.text_cells import Chunk
+from streamica.io.text_marks import MISSING
 from streamica.io.text_times import UNIT_NAMES, Stamps, time_unit
 
 
@@ -43,7 +44,7 @@ class Timing:
 
     def _marks(self, chunk: Chunk, stamps: Stamps | None) -> np.ndarray:
         """The time and the count of each row."""
-        marks = np.zeros((len(chunk.table), 2))
+        marks = np.zeros((len(chunk.rows), 2))
         if self.time:
             marks[:, 0] = _times(chunk, self.time.index, stamps)
         if self.counter:
@@ -59,7 +60,8 @@ class Timing:
 
 def find_timing(head: Chunk, columns: Sequence[Column], given_rate: float | None) -> Timing:
     """From the first chunk. Raises unless the rate is given, stated, or plain from a time column."""
-    stated = head.layout.stated_rate
+    rates = sorted(head.layout.stated_rates)
+    stated = rates[0] if len(rates) == 1 else None
     is_eeg = sum(column.type == "eeg" for column in columns) > 1
     indices = [i for i, column in enumerate(columns) if column.role == "time"]
     time = None
@@ -75,7 +77,7 @@ def find_timing(head: Chunk, columns: Sequence[Column], given_rate: float | None
         return Timing(given_rate, "The sample rate was given.", time, counter)
     if stated and measured and abs(measured / stated - 1) > 0.1:
         raise InputError(
-            f"{head.name} states {stated:g} Hz, but its column {name} gives {measured:g} Hz. Pass --sample-rate."
+            f"{head.name} states {stated:g} Hz, but column {name} gives {measured:g} Hz. Pass --sample-rate."
         )
     if stated:
         return Timing(stated, "The sample rate is stated above the data.", time, counter)
@@ -88,6 +90,8 @@ def find_timing(head: Chunk, columns: Sequence[Column], given_rate: float | None
             f"column {name} of {head.name} advances by {time.clock.step:.4g} a row, in no stated unit. "
             "Pass --sample-rate, or put the unit in its name, as in 'time (ms)'."
         )
+    if rates:
+        raise InputError(f"{head.name} states several sample rates: {rates} Hz. Pass --sample-rate.")
     if indices:
         raise InputError(
             f"column {columns[indices[0]].name!r} of {head.name} does not advance from row to row. "
@@ -106,11 +110,11 @@ def _merit(time: TimeColumn | None) -> tuple[bool, bool, float]:
 def _time_column(
     head: Chunk, index: int, column: Column, rate: float | None, is_eeg: bool
 ) -> TimeColumn | None:
-    cells = head.table[index].dropna()
+    cells = head.cells[index][pd.notna(head.cells[index])]
     if len(cells) < 2:
         return None
-    first_stamp = str(cells.iloc[0]) if column.is_text else None
-    if first_stamp and np.isnan(Stamps(first_stamp).seconds(cells.iloc[:1])[0]):
+    first_stamp = str(cells[0]) if column.is_text else None
+    if first_stamp and np.isnan(Stamps(first_stamp).seconds(cells[:1])[0]):
         return None
     times = _filled(_times(head, index, Stamps(first_stamp) if first_stamp else None))
     if (clock := fit_clock(times)) is None:
@@ -129,15 +133,14 @@ def _counter(head: Chunk, columns: Sequence[Column]) -> tuple[int, Counter] | No
 def _times(chunk: Chunk, index: int, stamps: Stamps | None) -> np.ndarray:
     if stamps is None:
         return chunk.numbers(index)
-    seconds = stamps.seconds(chunk.table[index].astype(object))
-    if (
-        np.isnan(seconds).any()
-        and (unread := np.isnan(seconds) & chunk.table[index].notna().to_numpy()).any()
-    ):
-        raise chunk.refusal(int(unread.argmax()), index, "a time like those above it")
+    seconds = stamps.seconds(chunk.cells[index])
+    empty = np.flatnonzero(np.isnan(seconds)).tolist()
+    if unread := [row for row in empty if str(chunk.cells[index][row]).strip() not in MISSING]:
+        raise chunk.refusal(unread[0], index, "a time like those above it")
     return seconds
 
 
 def _filled(times: np.ndarray) -> np.ndarray:
     """Some devices stamp only one row of each packet."""
-    return pd.Series(times).ffill().bfill().to_numpy() if np.isnan(times).any() else times
+    known = np.isfinite(times)
+    return times if known.all() else pd.Series(times).where(known).ffill().bfill().to_numpy()

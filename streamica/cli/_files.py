@@ -1,0 +1,106 @@
+"""The options that inspect, separate, clean and export share, and how they become jobs."""
+
+import csv
+import os
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from streamica.offline.jobs import Job
+
+PATH = click.Path(path_type=Path)
+_SETTINGS = ("solver", "contrast", "highpass_hz", "notch_hz", "remove")
+
+
+def _together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda function: reduce(lambda done, decorate: decorate(done), reversed(decorators), function)
+
+
+def _listed(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(item.strip() for row in csv.reader(values) for item in row if item.strip())
+
+
+reading_options = _together(
+    click.option(
+        "--channels",
+        multiple=True,
+        callback=_listed,
+        metavar="LIST",
+        help="Channels to separate, by name, pattern or column number: Fp1,Fp2 or 'EEG*' or 2-9.",
+    ),
+    click.option("--sample-rate", type=float, metavar="HZ", help="Override the file's rate, or supply it."),
+    click.option("--stream", metavar="NAME", help="Which stream of an XDF file, a record or a state folder."),
+)
+learning_options = _together(
+    click.option(
+        "--remove",
+        multiple=True,
+        callback=_listed,
+        metavar="LIST",
+        help="Components to take out: eye, muscle, heart, line, channel_noise, ids or a reference channel.",
+    ),
+    click.option("--solver", type=click.Choice(["jacobi", "labica"]), help="labica suits bounded sources."),
+    click.option("--contrast", metavar="NAME", help="The Jacobi contrast: sica (default), eml, aml, ..."),
+    click.option("--highpass-hz", type=float, help="Learn from above this frequency; 0 for all."),
+    click.option("--notch-hz", type=float, help="Keep this mains frequency out of learning."),
+)
+job_options = _together(
+    click.argument("files", type=PATH, nargs=-1, required=True),
+    click.option(
+        "-o",
+        "--output",
+        type=click.Path(),
+        required=True,
+        help="A file ending in .edf, .bdf, .csv, .tsv, .npy, .wav or .fif; with several FILES, a folder.",
+    ),
+    click.option(
+        "--report", type=PATH, help="Also write an HTML report here (a folder, with several FILES)."
+    ),
+    click.option("--save-model", type=PATH, help="Also save the model here (a folder, with several FILES)."),
+    click.option("--model", type=PATH, help="Apply this saved model or state folder instead of learning."),
+    reading_options,
+    learning_options,
+    click.option(
+        "--format",
+        "extension",
+        type=click.Choice(["edf", "bdf", "csv", "tsv", "npy", "wav", "fif"]),
+        help="What to write into a folder; each file's own format by default.",
+    ),
+    click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many files at a time."),
+    click.option("--scheduler", metavar="ADDRESS", help="Send the files to this Dask scheduler's workers."),
+)
+
+
+def make_job(options: dict[str, Any]) -> "Job":
+    from streamica.offline.jobs import Job
+    from streamica.settings import Settings
+
+    settings = {key: options[key] for key in _SETTINGS if options[key] is not None}
+    return Job(
+        settings=Settings.checked(settings), **{k: v for k, v in options.items() if k not in _SETTINGS}
+    )
+
+
+def process(
+    files: tuple[Path, ...],
+    output: str,
+    extension: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    **options: Any,
+) -> None:
+    from streamica.offline import console, jobs, many
+
+    job = make_job(options | {"path": files[0], "output": Path(output)})
+    if len(files) > 1 or output.endswith(("/", os.sep)) or job.output.is_dir():
+        console.run_many(many.in_folders(job, files, extension and f".{extension}"), workers, scheduler)
+    elif extension and job.output.suffix.lower() != f".{extension}":
+        raise click.UsageError(f"--format is for a folder. End {output} with .{extension} or with a slash.")
+    elif scheduler:
+        console.run_many([job], workers, scheduler)
+    else:
+        console.run_one(jobs.run_job, job)

@@ -1,0 +1,16 @@
+from typing import Any
+
+import click
+
+from streamica.cli._files import job_options, process
+
+
+@click.command()
+@job_options
+def command(**options: Any) -> None:
+    """Write a recording without its blinks or other components.
+
+    One model is learnt from the whole of each file, so its start is cleaned as well as its end.
+    For EEG, --remove is eye unless given.
+    """
+    process(cleans=True, **options)

@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+from streamica.cli._files import PATH, learning_options, make_job, reading_options
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The file to write, ending in -ica.fif.")
+@reading_options
+@learning_options
+def command(**options: Any) -> None:
+    """Write a model as an ICA file for MNE.
+
+    PATH is a recording, a model from --save-model, or a daemon's --state folder.
+    What --remove names becomes the ICA's `exclude`.
+    """
+    from streamica.offline.console import run_one
+    from streamica.offline.export import export_ica
+
+    run_one(export_ica, make_job(options))

@@ -1,0 +1,99 @@
+"""A recording in MNE's terms: its `mne.Info`, and a FIF file."""
+
+from dataclasses import replace
+from datetime import UTC
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+
+from streamica.errors import import_extra
+from streamica.io.extent import measure, without_gaps
+from streamica.io.mne_formats import FIFF_UNITS
+from streamica.io.recording import SKIP, Column, Recording
+from streamica.mne_export import si_factor
+from streamica.montage import positions
+
+_HEAD_RADIUS_M = 0.095
+_MOST_VOLTS = 0.005  # EEG that swings more than this is in microvolts
+
+
+def with_eeg_units(columns: list[Column], swings: list[float]) -> list[Column]:
+    """MNE needs volts, but text exports rarely state that they hold microvolts. The size tells."""
+    unstated = [swing for c, swing in zip(columns, swings, strict=True) if _is_biosignal(c) and not c.unit]
+    unit = "µV" if unstated and np.median(unstated) > _MOST_VOLTS else "V"
+    return [replace(c, unit=unit) if _is_biosignal(c) and not c.unit else c for c in columns]
+
+
+def _is_biosignal(column: Column) -> bool:
+    return column.type in ("eeg", "eog", "ecg", "emg") and not column.role
+
+
+def make_info(columns: list[Column], sample_rate: float, original: Any = None) -> Any:
+    """An `mne.Info` for the columns: the `original` if it is theirs, or else one with standard positions."""
+    mne = import_extra("mne", "eeg", "export to MNE")
+    names = [column.name for column in columns]
+    if original and original["ch_names"] == names and original["sfreq"] == sample_rate:
+        info = original.copy()
+    else:
+        info = mne.create_info(names, sample_rate, [_mne_type(column) for column in columns], verbose="error")
+        for channel, column in zip(info["chs"], columns, strict=True):
+            if si_factor(column.unit) != 1:
+                base = column.unit[1:] if column.unit[1:] in FIFF_UNITS.values() else "V"
+                channel["unit"] = next(code for code, unit in FIFF_UNITS.items() if unit == base)
+    if not info["dig"]:
+        is_eeg = [kind == "eeg" for kind in info.get_channel_types()]
+        places = {
+            column.name: column.position or _on_sphere(*place)
+            for column, place, eeg in zip(columns, positions(names), is_eeg, strict=True)
+            if eeg and (column.position or np.isfinite(place).all())
+        }
+        if places:
+            montage = mne.channels.make_dig_montage(places, coord_frame="head")
+            info.set_montage(montage, on_missing="ignore", verbose="error")
+    return info
+
+
+def _mne_type(column: Column) -> str:
+    if column.role:
+        return "stim" if column.role == "marker" or column.name == "Status" else "misc"
+    if column.type in ("", "source"):  # as MNE does with EDF, microvolts of no known kind count as EEG
+        return "eeg" if si_factor(column.unit) == 1e-6 and "v" in column.unit.lower() else "misc"
+    return column.type
+
+
+def _on_sphere(x: float, y: float) -> tuple[float, float, float]:
+    x += 1e-3 * abs(x)  # MNE cannot triangulate four exactly symmetric electrodes, such as a Muse's
+    polar, azimuth = np.hypot(x, y) * np.pi / 2, np.arctan2(y, x)
+    flat = _HEAD_RADIUS_M * np.sin(polar)
+    return flat * np.cos(azimuth), flat * np.sin(azimuth), _HEAD_RADIUS_M * np.cos(polar)
+
+
+def write_fif(recording: Recording, path: Path) -> list[Column]:
+    """Returns the columns that were written."""
+    mne = import_extra("mne", "eeg", "writing FIF")
+    extent, rate = measure(recording), recording.sample_rate
+    kept = [c for c in recording.columns if extent.ranges[c.name].is_numeric and not (c.is_text or c.rate)]
+    columns = with_eeg_units(kept, [extent.ranges[column.name].spread for column in kept])
+    factors = np.array([si_factor(column.unit) for column in columns])
+    info = make_info(columns, rate, recording.mne_info)
+    is_stim = np.array(info.get_channel_types()) == "stim"
+    if recording.started and not info["meas_date"]:
+        info.set_meas_date(recording.started.replace(tzinfo=UTC))
+    # MNE saves only from an array, so the samples wait in a file that the system pages in and out.
+    with TemporaryFile(dir=path.parent) as spool:
+        for piece in without_gaps(recording):
+            values = recording.values(piece)
+            table = np.column_stack([values[column.name] for column in columns]) * factors
+            table[:, is_stim] = np.nan_to_num(table[:, is_stim])
+            is_padding = any(first <= piece.start < last for first, last in extent.gaps)
+            spool.write(np.zeros_like(table) if is_padding else table)
+        spool.flush()
+        raw = mne.io.RawArray(np.memmap(spool, np.float64).reshape(-1, len(columns)).T, info, verbose="error")
+        notes = [(note.onset, note.duration, note.text) for note in recording.annotations]
+        notes += [(first / rate, (last - first) / rate, SKIP) for first, last in extent.gaps]
+        if notes:
+            raw.set_annotations(mne.Annotations(*zip(*notes, strict=True)), verbose="error")
+        raw.save(path, fmt="double", verbose="error")
+    return kept

@@ -1,0 +1,66 @@
+"""The channels to separate, from a file's or a device's columns and the user's --channels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from streamica.errors import InputError
+from streamica.io.recording import Column
+from streamica.io.roles import by_name
+
+
+def choose_columns(source: str, columns: Sequence[Column], channels: Sequence[str] | None) -> list[Column]:
+    """Every column, with a name of its own and its final role. `source` is for messages."""
+    named = _with_unique_names(by_name(columns))
+    if channels:
+        return _select(source, named, channels)
+    if all(column.role for column in named):
+        found = listed([f"{column.name} ({column.role})" for column in named])
+        raise InputError(f"{source} has no signal to separate, only {found}. Pass --channels.")
+    return named
+
+
+def _with_unique_names(columns: Sequence[Column]) -> list[Column]:
+    taken, seen = {column.name for column in columns}, set()
+    unique = []
+    for number, column in enumerate(columns, 1):
+        name = stem = column.name or (column.role if column.role in ("time", "counter") else f"ch{number}")
+        copy = 1
+        while name in seen or (name != column.name and name in taken):
+            copy += 1
+            name = f"{stem} ({copy})"
+        seen.add(name)
+        unique.append(column if name == column.name else replace(column, name=name))
+    return unique
+
+
+def _select(source: str, columns: list[Column], channels: Sequence[str]) -> list[Column]:
+    names = [column.name for column in columns]
+    chosen: set[str] = set()
+    for wanted in channels:
+        matches = _matching(names, wanted)
+        if not matches:
+            raise InputError(f"{source} has no channel {wanted!r}. It has {listed(names)}.")
+        chosen.update(matches)
+    if texts := [column.name for column in columns if column.is_text and column.name in chosen]:
+        raise InputError(f"{listed(texts)} in {source} holds text, not numbers. Leave it out of --channels.")
+    return [replace(c, role="" if c.name in chosen else c.role or "not selected") for c in columns]
+
+
+def _matching(names: list[str], wanted: str) -> list[str]:
+    if wanted in names:
+        return [wanted]
+    loose = wanted.strip(". ").lower()
+    if matches := [name for name in names if fnmatchcase(name.strip(". ").lower(), loose)]:
+        return matches
+    first, _, last = wanted.partition("-")
+    last = last or first
+    if first.isdecimal() and last.isdecimal() and 1 <= int(first) <= int(last) <= len(names):
+        return names[int(first) - 1 : int(last)]
+    return []
+
+
+def listed(names: Sequence[str], most: int = 40) -> str:
+    return ", ".join(map(repr, names[:most])) + (
+        f" and {len(names) - most} more" if len(names) > most else ""
+    )

@@ -1,0 +1,84 @@
+"""Writing a recording in the format that its name ends in: whole or not at all, and never over an input."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from streamica.errors import InputError, import_extra
+from streamica.io.array_writers import write_npy, write_wav
+from streamica.io.edf_writer import write_edf
+from streamica.io.fif_writer import write_fif
+from streamica.io.recording import Recording
+from streamica.io.text_writer import write_text
+
+WRITERS = {".edf": write_edf, ".bdf": write_edf, ".csv": write_text, ".tsv": write_text, ".txt": write_text}
+WRITERS |= {".npy": write_npy, ".wav": write_wav, ".fif": write_fif}
+
+
+def check_format(recording: Recording, path: Path) -> None:
+    """Refuse, before any long work, a format that cannot hold the recording."""
+    suffix = path.suffix.lower()
+    if suffix not in WRITERS:
+        raise InputError(
+            f"cannot tell how to write {path.name}. End its name with one of {', '.join(WRITERS)}."
+        )
+    if suffix == ".fif":
+        import_extra("mne", "eeg", "writing FIF")
+    if suffix == ".wav" and not recording.sample_rate.is_integer():
+        raise InputError(
+            f"WAV holds only whole sample rates, and {recording.path.name} has {recording.sample_rate:g} Hz. "
+            "Write another format."
+        )
+
+
+def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to write one file twice, over an input under any of its names, or where no file can go."""
+    protected = {_identity(path): path for path in inputs if path.exists()}
+    seen = set()
+    for target in targets:
+        if target.exists() and (same := protected.get(_identity(target))):
+            raise InputError(f"writing {target} would overwrite the input {same.name}. Choose another name.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"{target} is a folder or a device. Give the name of a file.")
+        if not target.parent.is_dir():
+            raise InputError(
+                f"there is no folder {target.parent} to write {target.name} in. Create it first."
+            )
+        if target.resolve() in seen:
+            raise InputError(f"{target} would be written twice. Give each result a name of its own.")
+        seen.add(target.resolve())
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A place to write `path`, which takes the real name only once it is complete and on disk."""
+    try:
+        # A folder, because MNE splits a large FIF into several files that name each other.
+        with TemporaryDirectory(prefix=".streamica-", dir=path.parent) as folder:
+            yield Path(folder) / path.name
+            for part in sorted(Path(folder).iterdir(), key=lambda part: part.name == path.name):
+                with part.open("r+b") as file:
+                    os.fsync(file.fileno())
+                part.replace(path.with_name(part.name))
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_recording(recording: Recording, path: Path) -> list[str]:
+    """Write the recording, and say what the format could not hold."""
+    check_format(recording, path)
+    check_targets([path], [recording.path, *recording.companions])
+    suffix = path.suffix.lower()
+    with staged(path) as temporary:
+        written = {column.name for column in WRITERS[suffix](recording, temporary)}
+    lost = [repr(column.name) for column in recording.columns if column.name not in written]
+    if recording.annotations and suffix in (".npy", ".wav"):
+        lost.append("the annotations")
+    return [f"{path.name} cannot hold {', '.join(lost)}."] if lost else []

@@ -1,0 +1,65 @@
+"""Where on the scalp a 10-20, 10-10 or 10-5 electrode sits, from its name as devices spell it."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+# From nasion to inion, in steps of 5 % of that arc.
+_ROW_NAMES = "n nfp fp afp af aff f ffc fc fcc c ccp cp cpp p ppo po poo o oi i"
+_ROWS = {name: 5 - step / 2 for step, name in enumerate(_ROW_NAMES.split())}
+_ROWS |= {name.replace("c", "t"): row for name, row in _ROWS.items() if "c" in name}
+_OLD_NAMES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8", "t1": "ft9", "t2": "ft10"}
+_OLD_NAMES |= {"a1": "t9", "a2": "t10", "m1": "tp9", "m2": "tp10", "o9": "i1", "o10": "i2"}
+_LABEL = re.compile(
+    r"(?:(?:eeg|raw)[\s._:-]*)?(?P<row>[a-z]{1,3}?)(?P<number>z|\d+)(?P<half>h?)\.*"
+    r"(?:\s*[-_:/]\s*(?:ref|le|re|ar|avg?|car|cz|[am][12]|a1a2))?(?:\s*[(\[].*)?"
+)
+
+
+def positions(names: Sequence[str]) -> np.ndarray:
+    """Positions (n, 2) seen from above, NaN where a name is no electrode.
+
+    Cz is the origin, x points to the right ear and y to the nose. Distance from the origin is
+    proportional to the arc from Cz: 0.8 at Fpz and T7, and 1 at the nasion and the ears.
+    """
+    labels = [_LABEL.fullmatch(name.strip().lower()) for name in names]
+    # Caps wired as A1..A32, B1..B32, C1..C32 reuse a few 10-20 names for other places.
+    banks = {
+        label["row"] for label in labels if label and label["number"] != "z" and int(label["number"]) > 10
+    }
+    banks |= {"a" for label in labels if label and label.group("row", "number") == ("a", "3")}
+    found = [_position(label) if label and label["row"] not in banks else None for label in labels]
+    return np.array([place or (math.nan, math.nan) for place in found]).reshape(-1, 2)
+
+
+def _position(label: re.Match[str]) -> tuple[float, float] | None:
+    if old := _OLD_NAMES.get(label["row"] + label["number"]):
+        label = _LABEL.fullmatch(old) or label
+    row = _ROWS.get(label["row"])
+    if row is None or label["number"] == "0":
+        return None
+    if label["number"] == "z":
+        return 0.0, row / 5
+    number = int(label["number"])
+    side = -1 if number % 2 else 1
+    steps = (number + 1) // 2 - (0.5 if label["half"] else 0)  # of 10 %, from the midline
+    if abs(row) >= 4:  # these rows run along the rings around the head
+        azimuth = math.radians(18 * steps)
+        return side * abs(row) / 5 * math.sin(azimuth), row / 5 * math.cos(azimuth)
+    azimuth = math.radians(90 - 18 * row)
+    if steps >= 4:
+        return side * steps / 5 * math.sin(azimuth), steps / 5 * math.cos(azimuth)
+    share = steps / 4
+    return side * 0.8 * share * math.sin(azimuth), row / 5 + share**2 * (0.8 * math.cos(azimuth) - row / 5)
+
+
+def scalp_fields(places: np.ndarray, values: np.ndarray, pixels: int, radius: float) -> np.ndarray:
+    """Each column of `values` (n, k), known at `places` (n, 2), over a square: (pixels², k), nose up."""
+    from scipy.interpolate import RBFInterpolator
+
+    axis = np.linspace(-radius, radius, pixels)
+    grid = np.stack(np.meshgrid(axis, -axis), axis=-1).reshape(-1, 2)
+    # This kernel stays tame beyond the outer electrodes, where a spline would run away.
+    return RBFInterpolator(places, values, kernel="multiquadric", epsilon=5, smoothing=1e-3)(grid)

@@ -1,0 +1,1 @@
+"""Whole recordings: describe, separate, clean, report and export."""

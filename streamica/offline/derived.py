@@ -1,0 +1,63 @@
+"""What a model makes of a recording, as recordings that are computed while they are read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streamica.engine.demixer import Demixer
+from streamica.engine.removal import Removal
+from streamica.io.recording import Column, Piece, Recording
+from streamica.records import Model
+
+_LONG_GAP_S = 1.0
+
+
+def source_name(component_id: int) -> str:
+    return f"IC{component_id}"
+
+
+def demixed(
+    recording: Recording, model: Model, remove: Sequence[int | str]
+) -> Iterator[tuple[Piece, np.ndarray, np.ndarray]]:
+    """Each piece with its sources and its cleaned samples, under one model from the first sample on.
+
+    A component named by its id is taken out whole, as MNE would. A stream leaves its slow part, because
+    it cannot know the mean ahead; a finished recording can. Everything else is removed as in a stream.
+    """
+    ids = Removal.parse(recording.info, remove).ids
+    rows = [row for row, id_ in enumerate(model.ids) if id_ in ids]
+    others = [entry for entry in remove if not Removal.parse(recording.info, [entry]).ids]
+    end = -np.inf
+    for piece in recording.pieces():
+        if piece.start - end > _LONG_GAP_S * recording.sample_rate:  # the baselines may have moved
+            demixer = Demixer(recording.info, others)
+            demixer.adopt(model)
+        samples, end = piece.samples, piece.end
+        if rows:
+            named = np.where(np.isfinite(samples), samples - model.mean, 0) @ model.unmixing[rows].T
+            samples = samples - named @ model.mixing[:, rows].T
+        sources, cleaned = demixer.apply(samples)
+        assert sources is not None
+        if rows:
+            sources[:, rows] += named
+        yield piece, sources, cleaned
+
+
+def sources_of(recording: Recording, model: Model) -> Recording:
+    """The recording with the sources in place of its signals."""
+    first = recording.columns.index(recording.signals[0])
+    sources = tuple(Column(source_name(id_), type="source") for id_ in model.ids)
+    return replace(
+        recording,
+        columns=recording.passthrough[:first] + sources + recording.passthrough[first:],
+        read=lambda _: (replace(piece, samples=found) for piece, found, _ in demixed(recording, model, ())),
+    )
+
+
+def cleaned_of(recording: Recording, model: Model, remove: Sequence[int | str]) -> Recording:
+    """The recording less the components that `remove` names."""
+    return replace(
+        recording,
+        read=lambda _: (replace(piece, samples=left) for piece, _, left in demixed(recording, model, remove)),
+    )

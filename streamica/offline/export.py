@@ -1,0 +1,43 @@
+"""An MNE ICA file from a recording, a saved model or a daemon's state folder."""
+
+import numpy as np
+
+from streamica.errors import InputError, import_extra
+from streamica.io.checkpoint import Checkpoint
+from streamica.io.fif_writer import make_info, with_eeg_units
+from streamica.io.reading import open_recording
+from streamica.io.recording import Column
+from streamica.io.roles import by_name
+from streamica.io.saved_models import holds_model, load_model
+from streamica.io.writing import check_targets, staged
+from streamica.mne_export import to_ica
+from streamica.offline.jobs import Job, Progress, describe_fit, learn, removed_rows, tracked
+
+
+def export_ica(job: Job, progress: Progress = lambda *_: None) -> list[str]:
+    """Write the ICA file, with what `remove` names as its `exclude`, and tell what came of it."""
+    mne = import_extra("mne", "eeg", "export to MNE")
+    if job.output.suffix != ".fif":
+        raise InputError(f"an MNE ICA file's name ends in -ica.fif. Try {job.output.stem}-ica.fif.")
+    if holds_model(job.path):
+        check_targets(job.targets, [job.path])
+        saved, remarks, original = load_model(job.path, job.stream), [], None
+        blank = ("",) * len(saved.info.channels)
+        described = map(Column, saved.info.channels, saved.info.units or blank, saved.info.types or blank)
+        columns = by_name(list(described))
+    else:
+        recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
+        check_targets(job.targets, [job.path, *recording.companions])
+        model, events = learn(tracked(recording, "learning", progress), job.settings)
+        saved, remarks = Checkpoint(recording.info, model), describe_fit(recording, model, events)
+        columns, original = list(recording.signals), recording.mne_info
+        if original:
+            picks = [i for i, column in enumerate(recording.columns) if not column.role]
+            original = mne.pick_info(original, picks, verbose="error")
+    columns = with_eeg_units(columns, np.linalg.norm(saved.model.mixing, axis=1).tolist())
+    info = make_info(columns, saved.info.sample_rate, original)
+    ica = to_ica(saved.model, info, [column.unit for column in columns])
+    ica.exclude = removed_rows(saved, job.settings.remove)
+    with staged(job.output) as temporary:
+        ica.save(temporary, verbose="error")
+    return [*remarks, f"Wrote {job.output}, with {ica.n_components_} components and exclude = {ica.exclude}."]

@@ -1,0 +1,148 @@
+"""One recording from start to finish: learn a model from all of it, then apply that to all of it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from streamica.engine.batch import fit_recording
+from streamica.engine.removal import EYE, Removal
+from streamica.errors import InputError
+from streamica.io.checkpoint import Checkpoint
+from streamica.io.reading import open_recording
+from streamica.io.recording import PIECE_VALUES, Piece, Recording
+from streamica.io.saved_models import load_model, save_model
+from streamica.io.writing import check_format, check_targets, write_recording
+from streamica.offline.derived import cleaned_of, sources_of
+from streamica.records import Event, Model
+from streamica.settings import Settings
+
+Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
+_MOST_EVENTS = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything needed to process one file, so that any process can."""
+
+    path: Path
+    output: Path
+    cleans: bool = False  # write the cleaned signals rather than the sources
+    settings: Settings = field(default_factory=Settings)
+    channels: tuple[str, ...] = ()
+    sample_rate: float | None = None
+    stream: str | None = None
+    model: Path | None = None  # to apply, instead of learning one
+    save_model: Path | None = None
+    report: Path | None = None
+
+    @property
+    def targets(self) -> list[Path]:
+        return [path for path in (self.output, self.report, self.save_model) if path]
+
+
+def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
+    """Do the job, and tell in sentences what came of it."""
+    recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
+    check_format(recording, job.output)
+    check_targets(job.targets, [job.path, *recording.companions, *filter(None, [job.model])])
+    remove = job.settings.remove or ((EYE,) if job.cleans and is_eeg(recording) else ())
+    if job.cleans and not remove:
+        raise InputError(
+            f"nothing shows that {job.path.name} is EEG, so say what to take out: --remove eye, or the ids "
+            "of components from `streamica separate --report`."
+        )
+    events: tuple[Event, ...] = ()
+    if job.model:
+        model = _saved_model(job.model, recording)
+    else:
+        settings = job.settings.model_copy(update={"remove": remove})
+        model, events = learn(tracked(recording, "learning", progress), settings)
+    removed = removed_rows(Checkpoint(recording.info, model), remove)
+    source = tracked(recording, "writing", progress)
+    result = cleaned_of(source, model, remove) if job.cleans else sources_of(source, model)
+    remarks = [*describe_fit(recording, model, events), *write_recording(result, job.output)]
+    if job.cleans:
+        remarks.append(describe_removal(model, removed, remove))
+    if job.save_model:
+        save_model(Checkpoint(recording.info, model), job.save_model)
+    if job.report:
+        from streamica.offline.report import write_report
+
+        write_report(tracked(recording, "reporting", progress), model, remove, remarks, job.report)
+    return [*remarks, f"Wrote {', '.join(map(str, job.targets))}."]
+
+
+def is_eeg(recording: Recording) -> bool:
+    return any(kind in ("eeg", "eog") for kind in recording.info.types)
+
+
+def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event, ...]]:
+    """One model for the whole recording. In EEG the eye components are labelled, removed or not."""
+    name = recording.path.name
+    if len(recording.signals) < 2:
+        raise InputError(
+            f"{name} has one channel to separate, {recording.signals[0].name!r}, and ICA needs two or more. "
+            "See `streamica inspect`, and pass --channels."
+        )
+    Removal.parse(recording.info, settings.remove)  # a mistyped entry should not cost a whole pass
+    if is_eeg(recording):
+        settings = settings.model_copy(update={"remove": (*settings.remove, EYE)})
+    blocks = recording.blocks(max(1, PIECE_VALUES // len(recording.signals)))
+    solution = fit_recording(recording.info, settings, blocks)
+    if solution.model is None:
+        raise InputError(f"cannot separate {name}: {solution.events[-1].message.rstrip('.')}.")
+    return solution.model, solution.events
+
+
+def removed_rows(saved: Checkpoint, remove: tuple[int | str, ...]) -> list[int]:
+    """The model's rows that `remove` names. A stream may yet gain an id; a finished model will not."""
+    removal = Removal.parse(saved.info, remove)
+    if unknown := removal.ids - set(saved.model.ids):
+        ids = sorted(saved.model.ids)
+        raise InputError(f"there is no component {min(unknown)}. The ids run from {ids[0]} to {ids[-1]}.")
+    return removal.rows(saved.model)
+
+
+def _saved_model(path: Path, recording: Recording) -> Model:
+    saved = load_model(path)
+    if saved.info.channels != recording.info.channels:
+        raise InputError(
+            f"{path.name} is a model of the channels {list(saved.info.channels)}, but {recording.path.name} "
+            f"has {list(recording.info.channels)}. Pass --channels, or leave out --model."
+        )
+    return saved.model
+
+
+def tracked(recording: Recording, doing: str, progress: Progress) -> Recording:
+    """The same recording, which tells `progress` how far it has been read."""
+
+    def pieces(_: Recording) -> Iterator[Piece]:
+        rows = 0
+        for piece in recording.pieces():
+            yield piece
+            rows += len(piece.samples)
+            progress(doing, min(1.0, rows / recording.expected_rows))
+
+    return replace(recording, read=pieces)
+
+
+def describe_fit(recording: Recording, model: Model, events: tuple[Event, ...]) -> list[str]:
+    remarks = [
+        f"Found {len(model.ids)} components in {len(model.channels)} channels at {recording.sample_rate:g} Hz."
+    ]
+    if model.state != "good":
+        remarks.append("Most are poorly determined: the recording is too short, or too nearly Gaussian.")
+    if recording.passthrough:
+        remarks.append(f"Not separated: {', '.join(repr(column.name) for column in recording.passthrough)}.")
+    told = [f"At {e.sample / recording.sample_rate:.1f} s: {e.message}." for e in events if e.kind != "state"]
+    if len(told) > _MOST_EVENTS:
+        told[_MOST_EVENTS:] = [f"There were {len(told) - _MOST_EVENTS} more such events."]
+    return remarks + told
+
+
+def describe_removal(model: Model, rows: list[int], remove: tuple[int | str, ...]) -> str:
+    if not rows:
+        return f"Removed nothing: no component matches {', '.join(map(repr, remove))}."
+    labels = model.labels or ("",) * len(model.ids)
+    listed = ", ".join(f"{model.ids[row]} ({labels[row]})".removesuffix(" ()") for row in rows)
+    return f"Removed component{'s' * (len(rows) > 1)} {listed}."

@@ -1,0 +1,175 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import edfio
+import mne
+import numpy as np
+import pytest
+import soundfile
+
+from streamica.errors import InputError
+from streamica.io.reading import open_recording
+from streamica.io.recording import Annotation, Column, Piece, Recording
+from streamica.io.writing import write_recording
+
+NOISE = np.random.default_rng(0).laplace(size=(1009, 3))
+
+
+def made(samples=NOISE, rate=256.0, names="abc", runs=None, **fields):
+    pieces = [Piece(start, samples[start:end]) for start, end in runs or [(0, len(samples))]]
+    columns = tuple(Column(name) for name in names)
+    return Recording(Path("made"), columns, rate, lambda _: iter(pieces), len(samples), **fields)
+
+
+def contents(recording):
+    blocks = list(recording.blocks(10**7))
+    return [(block.start, block.end) for block in blocks], np.concatenate([block.samples for block in blocks])
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".bdf", ".csv", ".tsv", ".fif"])
+@pytest.mark.parametrize("rate", [256.0, 250.0, 0.955, 44100.0])
+@pytest.mark.parametrize("runs", [None, [(0, 300), (302, 555), (900, 1009)]])
+def test_samples_rate_and_gaps_come_back(tmp_path, suffix, rate, runs):
+    original = made(rate=rate, runs=runs)
+    write_recording(original, tmp_path / f"out{suffix}")
+    back = open_recording(tmp_path / f"out{suffix}")
+    assert back.info.channels == ("a", "b", "c")
+    assert back.sample_rate == pytest.approx(rate, rel=1e-6)
+    assert contents(back)[0] == contents(original)[0]
+    np.testing.assert_allclose(
+        contents(back)[1], contents(original)[1], atol=2e-4 if suffix == ".edf" else 1e-6
+    )
+    assert [path.name for path in tmp_path.iterdir()] == [f"out{suffix}"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "load"), [(".npy", np.load), (".wav", lambda path: soundfile.read(path)[0])]
+)
+def test_plain_arrays_fill_gaps_with_nan_and_do_not_clip(tmp_path, suffix, load):
+    write_recording(made(NOISE * 50, runs=[(0, 300), (400, 1009)]), tmp_path / f"out{suffix}")
+    expected = NOISE * 50
+    expected[300:400] = np.nan
+    np.testing.assert_allclose(load(tmp_path / f"out{suffix}"), expected, rtol=1e-6)
+
+
+def test_a_gap_of_days_is_not_filled(tmp_path):
+    pieces = [Piece(0, NOISE), Piece(10**9, NOISE)]
+    with pytest.raises(InputError, match="would have to fill"):
+        write_recording(replace(made(), read=lambda _: iter(pieces)), tmp_path / "out.npy")
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-11, 0), (1e9, 0), (1, 62_000), (1e-5, -3e-3)])
+def test_edf_holds_any_scale_for_other_readers(tmp_path, scale, offset):
+    write_recording(made(NOISE[:1000] * scale + offset, 250.0), tmp_path / "out.edf")
+    values = np.array([signal.data for signal in edfio.read_edf(tmp_path / "out.edf").signals]).T
+    np.testing.assert_allclose((values - offset) / scale, NOISE[:1000], atol=5e-4)
+
+
+def test_a_spike_that_would_blur_an_edf_is_refused(tmp_path):
+    spiked = NOISE.copy()
+    spiked[5, 1] = 1e5
+    with pytest.raises(InputError, match=r"channel 'b'.*Write \.bdf"):
+        write_recording(made(spiked), tmp_path / "out.edf")
+    assert not any(tmp_path.iterdir())
+    write_recording(made(spiked), tmp_path / "out.bdf")
+    np.testing.assert_allclose(contents(open_recording(tmp_path / "out.bdf"))[1], spiked, atol=0.01)
+
+
+def test_edf_marks_missing_values(tmp_path):
+    holed = NOISE[:1000].copy()
+    holed[250:300, 0] = np.nan
+    write_recording(made(holed, 250.0), tmp_path / "out.edf")
+    assert edfio.read_edf(tmp_path / "out.edf").annotations == (edfio.EdfAnnotation(1, 0.2, "BAD_missing"),)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["eeg/S001R01.edf", "formats/edfPlusD.edf", "formats/test_utf8_annotations.edf", "formats/test.bdf"],
+)
+def test_edf_comes_back_bit_for_bit(data, tmp_path, name):
+    read = edfio.read_bdf if name.endswith("bdf") else edfio.read_edf
+    assert write_recording(open_recording(data / name), tmp_path / Path(name).name) == []
+    before, after = read(data / name), read(tmp_path / Path(name).name)
+    for field in ("labels", "annotations", "is_continuous", "startdatetime", "local_patient_identification"):
+        assert getattr(after, field) == getattr(before, field)
+    np.testing.assert_array_equal([s.data for s in after.signals], [s.data for s in before.signals])
+
+
+def test_channels_at_other_rates_pass_through_an_edf(data, tmp_path):
+    recording = open_recording(data / "formats/test_generator.bdf", channels=["ramp 7Hz"])
+    write_recording(recording, tmp_path / "out.bdf")
+    for before, after in zip(
+        *(edfio.read_bdf(p).signals for p in (recording.path, tmp_path / "out.bdf")), strict=True
+    ):
+        np.testing.assert_array_equal(after.data, before.data)
+    assert "cannot hold 'sine 5Hz'" in write_recording(recording, tmp_path / "out.csv")[0]
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".fif"])
+def test_mne_reads_markers_and_annotations_that_came_from_text(data, tmp_path, suffix):
+    recording = replace(open_recording(data / "eeg/muse.csv"), annotations=(Annotation(2, 0.5, "仰卧"),))
+    write_recording(recording, tmp_path / f"out{suffix}")
+    raw = mne.io.read_raw(tmp_path / f"out{suffix}", verbose="error")
+    assert (raw.n_times, raw.info["sfreq"]) == (30732, 256)
+    assert np.bincount(raw.get_data("Marker0")[0].astype(int)).tolist() == [30535, 108, 89]
+    assert raw.annotations.onset.tolist() == [2]
+    assert open_recording(tmp_path / f"out{suffix}").annotations == recording.annotations
+
+
+def test_fif_is_in_volts_and_keeps_sensor_positions(data, tmp_path):
+    for name in ("eeg/S001R01.edf", "formats/test_elekta_3ch_raw.fif", "formats/test.vhdr"):
+        write_recording(open_recording(data / name), tmp_path / "out.fif")
+        before, after = (
+            mne.io.read_raw(path, verbose="error") for path in (data / name, tmp_path / "out.fif")
+        )
+        np.testing.assert_allclose(after.get_data(), before.get_data(), rtol=1e-6, atol=1e-20)
+        assert after.get_channel_types() == before.get_channel_types()
+        np.testing.assert_allclose(
+            after.annotations.onset - after.first_time,
+            before.annotations.onset - before.first_time,
+            atol=1e-4,
+        )
+        assert np.isfinite(after.info["chs"][0]["loc"][:3]).all()
+
+
+def test_csv_keeps_every_column_of_a_text_file(data, tmp_path):
+    write_recording(open_recording(data / "sensors/pump.csv"), tmp_path / "out.csv")
+    before = list(csv.reader((data / "sensors/pump.csv").read_text().splitlines(), delimiter=";"))
+    after = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [after[0], [row[0] for row in after]] == [before[0], [row[0] for row in before]]
+    np.testing.assert_array_equal(*(np.array(rows)[1:, 1:].astype(float) for rows in (before, after)))
+
+
+def test_no_text_in_a_csv_can_run_as_a_formula(tmp_path):
+    names = ("=1+1", "<script>", '@a,"b"')
+    write_recording(made(names=names, annotations=(Annotation(0, 1, "-cmd|x"),)), tmp_path / "out.csv")
+    header, first, *_ = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert (header[1:4], first[4]) == (["'=1+1", "<script>", '\'@a,"b"'], "'-cmd|x")
+    assert open_recording(tmp_path / "out.csv").info.channels == names
+
+
+def test_long_names_stay_distinct_in_an_edf(tmp_path):
+    write_recording(made(names=[f"Temperatur des {x} Kühlers in Halle" for x in "abc"]), tmp_path / "out.edf")
+    assert len(set(edfio.read_edf(tmp_path / "out.edf").labels)) == 3
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".csv", ".npy", ".wav", ".fif"])
+def test_a_failure_leaves_the_earlier_file_and_nothing_else(tmp_path, suffix):
+    def interrupted(_):
+        yield Piece(0, NOISE)
+        raise KeyboardInterrupt
+
+    (tmp_path / f"out{suffix}").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt):
+        write_recording(replace(made(), read=interrupted), tmp_path / f"out{suffix}")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_the_input_is_safe_under_any_name(tmp_path):
+    write_recording(made(), tmp_path / "in.csv")
+    (tmp_path / "soft.csv").symlink_to("in.csv")
+    (tmp_path / "hard.csv").hardlink_to(tmp_path / "in.csv")
+    for name in ("in.csv", "soft.csv", "hard.csv"):
+        with pytest.raises(InputError, match="would overwrite the input"):
+            write_recording(open_recording(tmp_path / "in.csv"), tmp_path / name)

@@ -1,0 +1,43 @@
+import mne
+import numpy as np
+import pytest
+
+from streamica import Separator
+from streamica.errors import InputError
+
+NAMES = ["Fp1.", "Fp2.", "Cz..", "O1..", "O2.."]
+
+
+def learnt(volts):
+    separator = Separator(NAMES, 100.0)
+    separator.push(volts)
+    return separator.model
+
+
+@pytest.mark.parametrize("fault", ["none", "average reference", "flat channel", "duplicate"])
+def test_mne_gives_our_sources_and_our_cleaning(tmp_path, fault):
+    rng = np.random.default_rng(0)
+    volts = rng.laplace(size=(3000, 5)) @ rng.normal(size=(5, 5)) * [1e-5, 1e-5, 1e-4, 1e-5, 1e-6] + 1e-3
+    if fault == "average reference":
+        volts -= volts.mean(axis=1, keepdims=True)
+    elif fault != "none":
+        volts[:, 2] = volts[:, 0] if fault == "duplicate" else 0
+    model = learnt(volts)
+    # The user's data has tidied names, another order and one channel more.
+    info = mne.create_info(["STI", "O2", "O1", "Cz", "Fp2", "Fp1"], 100.0, ["stim"] + ["eeg"] * 5)
+    raw = mne.io.RawArray(np.vstack([np.ones(3000), volts.T[::-1]]), info, verbose="error")
+    model.to_mne(info).save(tmp_path / "x-ica.fif", verbose="error")
+    ica = mne.preprocessing.read_ica(tmp_path / "x-ica.fif", verbose="error")
+
+    sources = (volts - model.mean) @ model.unmixing.T
+    np.testing.assert_allclose(ica.get_sources(raw).get_data().T, sources, atol=1e-6)
+    cleaned = ica.apply(raw, exclude=[1], verbose="error").get_data()[:0:-1].T
+    np.testing.assert_allclose(
+        cleaned, volts - np.outer(sources[:, 1], model.mixing[:, 1]), atol=1e-11, rtol=0
+    )
+
+
+def test_missing_channels_are_named():
+    model = learnt(np.random.default_rng(0).laplace(size=(1000, 5)))
+    with pytest.raises(InputError, match=r"lacks the model's channels O2\.\."):
+        model.to_mne(mne.create_info(NAMES[:4], 100.0, "eeg"))
