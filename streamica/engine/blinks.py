@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import uniform_filter1d
 
 LOWEST_RATE = 40.0  # Hz; below this a blink has no shape to judge
 MARGIN_S = 0.45  # how much signal a pulse needs on each side of its peak
@@ -22,7 +23,9 @@ _COINCIDENCE = 0.3  # the share of a channel's variance that leaks into one blin
 _SIGNIFICANT = 2.0  # standard errors at which a pattern's entry is halved
 # No two blinks have quite the same pattern. Loading the covariance keeps a filter's gain alike for them all.
 _FINDING_LOAD, _REMOVING_LOAD = 0.2, 0.7
-_COVARIANCE_SAMPLES = 4000
+_DRIFT_S = 2.0
+_TAPS_S, _MOST_TAPS = 0.04, 24  # two periods of the mains
+_BLINK_BAND_HZ = 42.0
 
 
 def spread(values: np.ndarray) -> np.ndarray:
@@ -52,18 +55,24 @@ class Stretch:
         step = max(1, round(sample_rate / _WORKING_RATE))
         taps = np.hanning(round(_SMOOTHING_S * sample_rate) + 1)
         self.seconds = len(samples) / sample_rate
-        self.slow = sliding_window_view(samples, len(taps), axis=0)[::step] @ (taps / taps.sum())
+        slow = sliding_window_view(samples, len(taps), axis=0)[::step] @ (taps / taps.sum())
+        self.slow = _without_drift(slow - slow[0], sample_rate / step)
         self.scale = spread(self.slow)
         self._live = self.scale > 0
         self.scale[~self._live] = 1
         self.used = used & self._live
-        self._rate = sample_rate / step
-        self._wide = samples[:: len(samples) // _COVARIANCE_SAMPLES | 1]
-        self._slow_precision = self._precision(self.slow, _FINDING_LOAD)
+        self._samples, self._sample_rate, self._rate = samples, sample_rate, sample_rate / step
+        # Large samples are scaled down, or a filter would learn to cancel blinks.
+        standard = self.slow[:, self.used] / self.scale[self.used]
+        radii = np.linalg.norm(standard, axis=1)
+        reach = 2 * np.median(radii) or 1
+        standard *= (reach / np.maximum(radii, reach))[:, None]
+        self._covariance = standard.T @ standard / len(standard)
+        self._precision = self._loaded_inverse(_FINDING_LOAD)
 
     def blinks_like(self, pattern: np.ndarray) -> Blinks:
         """The blink-shaped pulses that have about this pattern, in whichever sign is the stronger."""
-        trace = self.slow @ self._beamformer(self._slow_precision, pattern)
+        trace = self.slow @ self._beamformer(self._precision, pattern)
         trace /= spread(trace) or 1
         pulses, opposite = _pulses(trace, self._rate), _pulses(-trace, self._rate)
         if np.sum(trace[opposite] ** 2) > np.sum(trace[pulses] ** 2):
@@ -106,18 +115,15 @@ class Stretch:
         mean *= mean**2 / (mean**2 + _SIGNIFICANT**2 * error)
         return mean * (weights @ sizes) * self.scale * self._live
 
-    def filter_for(self, pattern: np.ndarray) -> tuple[np.ndarray, float]:
-        """Weights that measure `pattern` over the whole band, mains and all, and their output's spread."""
-        weights = self._beamformer(self._precision(self._wide, _REMOVING_LOAD), pattern)
-        return weights, float(spread(self._wide @ weights))
+    def filter_for(self, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Weights over channels and taps over time that measure `pattern`, and their output's spread."""
+        weights = self._beamformer(self._loaded_inverse(_REMOVING_LOAD), pattern)
+        trace = _without_drift(self._samples @ weights, self._sample_rate)
+        taps = _denoiser(trace, self._sample_rate)
+        return weights, taps, float(spread(np.convolve(trace, taps, "valid")))
 
-    def _precision(self, samples: np.ndarray, load: float) -> np.ndarray:
-        """The inverse covariance. Large samples are scaled down, or a filter would learn to cancel blinks."""
-        standard = samples[:, self.used] / self.scale[self.used]
-        radii = np.linalg.norm(standard, axis=1)
-        reach = 2 * np.median(radii) or 1
-        standard *= (reach / np.maximum(radii, reach))[:, None]
-        return np.linalg.inv(standard.T @ standard / len(standard) + load * np.eye(standard.shape[1]))
+    def _loaded_inverse(self, load: float) -> np.ndarray:
+        return np.linalg.inv(self._covariance + load * np.eye(len(self._covariance)))
 
     def _beamformer(self, precision: np.ndarray, pattern: np.ndarray) -> np.ndarray:
         """The weights of least output that pass `pattern` with a gain of one (LCMV)."""
@@ -134,6 +140,27 @@ class Stretch:
     def _around(self, pulses: np.ndarray, before_s: float, after_s: float) -> np.ndarray:
         lags = np.arange(-round(before_s * self._rate), round(after_s * self._rate))
         return np.minimum(pulses[:, None] + lags, len(self.slow) - 1)
+
+
+def _without_drift(samples: np.ndarray, rate: float) -> np.ndarray:
+    """The learning path's high-pass can be off, as it is for LABICA."""
+    return samples - uniform_filter1d(samples, round(_DRIFT_S * rate), axis=0)
+
+
+def _denoiser(trace: np.ndarray, rate: float) -> np.ndarray:
+    """The causal taps whose output is nearest to `trace` low-passed without delay (a Wiener filter).
+
+    They take out mains hum, which weights over channels could cancel only by letting in other signals.
+    """
+    spectrum = np.fft.rfft(trace)
+    wanted = np.fft.irfft(spectrum * (np.fft.rfftfreq(len(trace), 1 / rate) < _BLINK_BAND_HZ), len(trace))
+    taps = np.zeros(round(_TAPS_S * rate) + 1)
+    stride = 1 + len(taps) // _MOST_TAPS
+    pasts = sliding_window_view(trace, len(taps))[::stride, ::-stride].copy()
+    gram = pasts.T @ pasts
+    ridge = 1e-3 * (gram[0, 0] or 1) * np.eye(len(gram))  # toward passing the trace as it is
+    taps[::stride] = np.linalg.solve(gram + ridge, wanted[len(taps) - 1 :: stride] @ pasts + ridge[0])
+    return taps
 
 
 def _pulses(trace: np.ndarray, rate: float) -> np.ndarray:

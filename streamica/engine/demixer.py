@@ -5,6 +5,7 @@ from math import isfinite
 
 import numpy as np
 
+from streamica.engine.baseline import History
 from streamica.engine.cleaning import Artefacts, Cleaner
 from streamica.engine.eyes import Eye
 from streamica.engine.removal import EYE, Removal
@@ -27,6 +28,7 @@ class Demixer:
     def set_remove(self, remove: Iterable[int | str]) -> None:
         """Change what is removed. After an `InputError`, nothing has changed."""
         self._removal = Removal.parse(self._info, remove)
+        self._asked = any(vars(self._removal).values())
         if self.model:
             self._choose(self.model)
 
@@ -49,21 +51,21 @@ class Demixer:
         the cleaned samples, and the other channels are still cleaned.
         """
         cleaned = np.array(samples, dtype=np.float64, order="C")
+        begun, self._begun = self._begun, self._begun or len(cleaned) > 0
         if self.model is None:
-            self._begun = True
             return None, cleaned
         finite = isfinite(np.vdot(cleaned, cleaned))
         sources = cleaned.dot(self._weights) if finite else self._demix_with_holes(cleaned)
         sources -= self._offset
-        if len(cleaned):
-            if self._artefacts and not self._cleaner:
-                self._cleaner = Cleaner(self._info.sample_rate, cleaned[0], self.model.mean)
-                self._cleaner.change(self._artefacts, at_once=not self._begun)
-            if self._cleaner:
-                self._cleaner.subtract(cleaned, finite)
-                if self._cleaner.idle:
-                    self._cleaner = None
-            self._begun = True
+        if self._cleaner is None and self._asked and len(cleaned):
+            # Started before there is anything to subtract, so that the first artefact has a baseline.
+            history = History(self._info.sample_rate, cleaned[0], self.model.mean)
+            self._cleaner = Cleaner(history, self._info.sample_rate, None if begun else self._artefacts)
+            self._cleaner.change(self._artefacts)
+        if self._cleaner:
+            self._cleaner.subtract(cleaned, finite)
+            if not self._asked and self._cleaner.idle:
+                self._cleaner = None
         return sources, cleaned
 
     def _demix_with_holes(self, samples: np.ndarray) -> np.ndarray:
@@ -79,13 +81,14 @@ class Demixer:
         if eye and int(eye.component) not in self._removal.ids:
             # The blink filter stands in for the blink's component, which holds only part of it.
             rows = [row for row in rows if model.ids[row] != eye.component]
-        filters, patterns, height = model.unmixing[rows].T, model.mixing[:, rows].T, 0.0
+        filters, patterns = model.unmixing[rows].T, model.mixing[:, rows].T
         if eye:
             # It sees what the other components leave, so that nothing is subtracted twice.
             weights = (eye.weights - filters @ (patterns @ eye.weights)) / eye.rest
             filters = np.column_stack([filters, weights])
             patterns = np.vstack([patterns, eye.pattern * eye.rest])
-            height = 1 / float(eye.rest)
-        self._artefacts = Artefacts(filters, patterns, height) if len(patterns) else None
+            self._artefacts = Artefacts(filters, patterns, eye.taps, 1 / float(eye.rest))
+        else:
+            self._artefacts = Artefacts(filters, patterns) if rows else None
         if self._cleaner:
             self._cleaner.change(self._artefacts)

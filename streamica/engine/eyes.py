@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from streamica.engine.blinks import LOWEST_RATE, MARGIN_S, Blinks, Stretch, spread
-from streamica.io.montage import positions
+from streamica.montage import positions
 from streamica.records import Model, StreamInfo
 
 _EOG = re.compile(r"eog|(?<![a-z0-9])[lr]oc(?![a-z0-9])")
@@ -24,6 +24,7 @@ class Eye:
     ages: np.ndarray  # (blinks,) in seconds, when they were last looked for
     pattern: np.ndarray  # (n,) a typical blink's peak
     weights: np.ndarray  # (n,) gives 1 for `pattern`; zero for channels that are left out
+    taps: np.ndarray  # a causal filter for the weights' output
     rest: np.ndarray  # () the spread of the filter's output between blinks
     component: np.ndarray  # () the id of the component that carries most of a blink
 
@@ -78,9 +79,9 @@ def learn(eye: Eye | None, model: Model, info: StreamInfo, samples: np.ndarray, 
         peaks, ages = eye.peaks, eye.ages + later_s
     kept = np.argsort(-ages, kind="stable")[-_KEPT_BLINKS:]
     pattern = stretch.typical(peaks[kept])
-    weights, rest = stretch.filter_for(pattern)
+    weights, taps, rest = stretch.filter_for(pattern)
     component = eye.component if eye else np.array(-1)
-    return Eye(peaks[kept], ages[kept], pattern, weights, np.array(max(rest, 0.01)), component)
+    return Eye(peaks[kept], ages[kept], pattern, weights, taps, np.array(max(rest, 0.01)), component)
 
 
 def _seeds(stretch: Stretch, model: Model) -> np.ndarray:
@@ -113,7 +114,7 @@ def _credible(blinks: Blinks, stretch: Stretch, info: StreamInfo) -> bool:
         and blinks.evidence >= _EVIDENCE_BY_WAVEFORM
         and np.count_nonzero(standing > 0.15 * standing.max()) > 1  # an electrode pop is on one channel
         and blinks.explained > (0.7 if len(blinks.peaks) > 2 else 0.9)  # movement goes both ways
-        and np.ptp(blinks.ages) > 1
+        and np.ptp(blinks.ages) > 3
         and not blinks.rhythmic
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamica.errors import InputError, import_extra
-from streamica.io.montage import positions
+from streamica.montage import positions
 from streamica.records import Model, StreamInfo
 
 CLASSES = {"muscle": 1, "heart": 3, "line": 4, "channel_noise": 5}  # the network's output columns

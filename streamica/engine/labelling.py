@@ -48,7 +48,8 @@ def label(model: Model, snapshot: Snapshot) -> Model:
             labels = [_class_of(row, last) for row, last in zip(chances, labels, strict=True)]
             state["label_network_end"] = np.array(snapshot.end)
     for channel in eyes.eog_channels(info):
-        for row in np.flatnonzero(variance_shares(model, channel) > _EOG_SHARE):
+        needed = np.where([known.get(id_) == EYE for id_ in model.ids], _EOG_SHARE / 2, _EOG_SHARE)
+        for row in np.flatnonzero(variance_shares(model, channel) > needed):
             labels[row] = EYE
     if eye:
         eye = eye.matched_to(model)

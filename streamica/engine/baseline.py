@@ -1,0 +1,56 @@
+"""The level at which a filter's output rests, followed through drift, spikes and jumps.
+
+It comes from each channel's mean over each of the last ticks. Those do not depend on the model, so a new
+filter has its baseline at once. Filters are scaled so that their output has a spread of one.
+"""
+
+import numpy as np
+
+_TICK_S = 0.5
+_FEWEST_TICK_SAMPLES = 32
+_TICKS = 24
+_LATEST = 5  # ticks; a jump is followed once it has lasted for most of them
+_SLOPE_LAG = 7
+_STEADY = 0.1  # spreads a tick; a slope below this is chance
+_STRAY = 8.0  # spreads from the latest ticks, past which a tick is a spike or came before a jump
+_TICKS_AGO = np.arange(_TICKS, 0, -1)[:, None] + 0.5  # from each tick's middle to the coming tick's end
+
+
+class History:
+    """The channels' means over the last ticks, which are `tick` samples long."""
+
+    def __init__(self, sample_rate: float, first: np.ndarray, mean: np.ndarray) -> None:
+        """Start at the sample `first`. Before it, the channels are taken to have rested at `mean`."""
+        self.tick = max(round(_TICK_S * sample_rate), _FEWEST_TICK_SAMPLES)
+        self.phase = 0  # samples into the current tick
+        self._means = np.tile(np.asarray(mean, dtype=np.float64), (_TICKS, 1))
+        self._means[-(_LATEST // 2 + 1) :] = np.where(np.isfinite(first), first, mean)
+        self._sum = np.zeros(len(mean))
+        self._ones = np.ones(self.tick)
+
+    def add(self, samples: np.ndarray) -> None:
+        """Take finite samples, up to the end of the current tick at most."""
+        self._sum += self._ones[: len(samples)].dot(samples)
+        self.phase += len(samples)
+        if self.phase == self.tick:
+            self._means[:-1] = self._means[1:]
+            self._means[-1] = self._sum / self.tick
+            self._sum[:] = self.phase = 0
+
+    def filled(self, samples: np.ndarray) -> np.ndarray:
+        """`samples`, with a channel's recent level wherever they are not finite."""
+        return np.where(np.isfinite(samples), samples, _median(self._means[-_LATEST:]))
+
+    def levels(self, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each filter's output will rest at the end of the current tick, and its slope per tick."""
+        ticks = self._means.dot(filters)
+        slope = _median(ticks[_SLOPE_LAG:] - ticks[:-_SLOPE_LAG]) / _SLOPE_LAG
+        slope *= np.abs(slope) > _STEADY
+        ticks += slope * _TICKS_AGO
+        near = np.abs(ticks - _median(ticks[-_LATEST:])) <= _STRAY
+        return np.add.reduce(ticks * near) / np.add.reduce(near), slope
+
+
+def _median(rows: np.ndarray) -> np.ndarray:
+    """Of an odd number of rows. It is always one of the values, and many times faster than `np.median`."""
+    return np.sort(rows, axis=0)[len(rows) // 2]
