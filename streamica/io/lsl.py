@@ -5,16 +5,15 @@ import platform
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamica.errors import InputError, StreamicaError, import_extra
 from streamica.io.clock import Clock
-from streamica.io.reading import _select, _with_unique_names
+from streamica.io.multistream import lsl_column
 from streamica.io.recording import Column
-from streamica.io.roles import by_name
+from streamica.io.selection import choose_columns
 from streamica.records import Block, StreamInfo
 
 _POLL_S = 0.2
@@ -43,12 +42,8 @@ def open_lsl(
     """
     device = _Device(name, stop or threading.Event())
     described = device.connect()
-    columns = _with_unique_names(by_name(_columns(described)))
-    if channels:
-        columns = _select(Path(name), columns, channels)
+    columns = choose_columns(f"the LSL stream {name!r}", _columns(described), channels)
     chosen = [number for number, column in enumerate(columns) if not column.role]
-    if not chosen:
-        raise InputError(f"the LSL stream {name!r} has no signal to separate. Pass --channels.")
     if not (rate := sample_rate or described.nominal_srate()):
         raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
     names, units, types = zip(*((c.name, c.unit, c.type) for c in columns if not c.role), strict=True)
@@ -195,10 +190,7 @@ def _columns(described: Any) -> list[Column]:
     columns = []
     channel = described.desc().child("channels").child("channel")
     for _ in range(described.channel_count()):
-        kind = channel.child_value("type").lower()
-        role = "marker" if kind in ("stim", "trigger", "marker", "markers") else ""
-        kind = kind if kind in ("eeg", "eog", "ecg", "emg") else ""
-        columns.append(Column(channel.child_value("label"), channel.child_value("unit"), kind, role))
+        columns.append(lsl_column(*map(channel.child_value, ("label", "unit", "type"))))
         channel = channel.next_sibling("channel")
     return columns
 
