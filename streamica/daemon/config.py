@@ -50,6 +50,7 @@ class Config(Options):
     input: Text | None = None
     speed: NonNegative = 1.0
     wait_for_subscriber: bool = False
+    stream: Text | None = None
     name: Text | None = None
     channels: tuple[str, ...] = ()
     sample_rate: Positive | None = None
