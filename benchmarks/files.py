@@ -103,7 +103,7 @@ def growth_row(folder: Path, suffix: str, seconds: int) -> dict[str, Any]:
 
 
 def main(quick: bool) -> None:
-    seconds = 60 if quick else 600
+    seconds = 30 if quick else 300
     with TemporaryDirectory() as name:
         folder = Path(name)
         print_table(

@@ -46,12 +46,16 @@ def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:
     picks = _picks(model.channels, info["ch_names"])
     order = np.argsort(picks)  # MNE takes the channels in the data's order
     factors = np.array([si_factor(unit) for unit in units] or [1.0] * len(picks))[order]
-    unmixing, mixing = model.unmixing[:, order], model.mixing[order]
-    count = len(unmixing)
     # MNE divides by the pre-whitener first, which evens out channels in very different units.
-    spread = np.linalg.norm(mixing, axis=1)
+    spread = np.linalg.norm(model.mixing[order], axis=1)
     spread[spread == 0] = 1.0
-    basis = np.linalg.svd(unmixing * spread)[2]
+    unmixing, mixing = model.unmixing[:, order] * spread, model.mixing[order] / spread[:, None]
+    basis = np.linalg.svd(unmixing)[2]
+    if np.abs(basis[len(unmixing) :] @ mixing).max(initial=0) > 1e-6:
+        # MNE can clean only the channels that it unmixes, but ours also cleans one that is left out of
+        # learning. What the components leave of such a channel becomes one more component.
+        unmixing = np.vstack([unmixing, np.linalg.svd(mixing.T)[2][len(unmixing) :]])
+    count = len(unmixing)
 
     ica = mne.preprocessing.ICA(n_components=count, method="infomax", verbose="error")
     ica.info = mne.pick_info(info, sorted(picks), verbose="error")
@@ -59,8 +63,8 @@ def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:
     ica.pre_whitener_ = (spread * factors)[:, None]
     ica.pca_mean_ = model.mean[order] / spread
     ica.pca_components_ = basis
-    ica.pca_explained_variance_ = np.sum((basis @ (mixing / spread[:, None])) ** 2, axis=1)
-    ica.unmixing_matrix_ = (unmixing * spread) @ basis[:count].T
+    ica.pca_explained_variance_ = np.sum((basis @ mixing) ** 2, axis=1)
+    ica.unmixing_matrix_ = unmixing @ basis[:count].T
     ica.mixing_matrix_ = np.linalg.inv(ica.unmixing_matrix_)
     ica.n_components_, ica.n_samples_, ica.n_iter_ = count, model.window_samples, 0
     ica.current_fit, ica.reject_ = "raw", None

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mne
 import numpy as np
 import pytest
@@ -14,15 +16,18 @@ def learnt(volts):
     return separator.model
 
 
-@pytest.mark.parametrize("fault", ["none", "average reference", "flat channel", "duplicate"])
+@pytest.mark.parametrize("fault", ["none", "average reference", "flat channel", "duplicate", "left out"])
 def test_mne_gives_our_sources_and_our_cleaning(tmp_path, fault):
     rng = np.random.default_rng(0)
     volts = rng.laplace(size=(3000, 5)) @ rng.normal(size=(5, 5)) * [1e-5, 1e-5, 1e-4, 1e-5, 1e-6] + 1e-3
     if fault == "average reference":
         volts -= volts.mean(axis=1, keepdims=True)
-    elif fault != "none":
+    elif fault in ("flat channel", "duplicate"):
         volts[:, 2] = volts[:, 0] if fault == "duplicate" else 0
     model = learnt(volts)
+    if fault == "left out":  # nothing is unmixed from the last channel, but the components still reach it
+        unmixing = np.pad(np.linalg.inv(model.mixing[:4, :4]), [(0, 0), (0, 1)])
+        model = replace(model, unmixing=unmixing, mixing=model.mixing[:, :4], ids=model.ids[:4], labels=())
     # The user's data has tidied names, another order and one channel more.
     info = mne.create_info(["STI", "O2", "O1", "Cz", "Fp2", "Fp1"], 100.0, ["stim"] + ["eeg"] * 5)
     raw = mne.io.RawArray(np.vstack([np.ones(3000), volts.T[::-1]]), info, verbose="error")
@@ -30,7 +35,7 @@ def test_mne_gives_our_sources_and_our_cleaning(tmp_path, fault):
     ica = mne.preprocessing.read_ica(tmp_path / "x-ica.fif", verbose="error")
 
     sources = (volts - model.mean) @ model.unmixing.T
-    np.testing.assert_allclose(ica.get_sources(raw).get_data().T, sources, atol=1e-6)
+    np.testing.assert_allclose(ica.get_sources(raw).get_data()[: len(model.ids)].T, sources, atol=1e-6)
     cleaned = ica.apply(raw, exclude=[1], verbose="error").get_data()[:0:-1].T
     np.testing.assert_allclose(
         cleaned, volts - np.outer(sources[:, 1], model.mixing[:, 1]), atol=1e-11, rtol=0

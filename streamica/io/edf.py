@@ -146,13 +146,17 @@ def _pieces(
     chosen = [spans[column.name] for column in recording.signals]
     per_record = chosen[0].stop - chosen[0].start
     gains, offsets = np.tile(np.array([scales[column.name] for column in recording.signals]).T, per_record)
-    by_row = np.array([np.arange(span.start, span.stop) for span in chosen]).T.ravel()
+    wanted = np.concatenate([np.arange(span.start, span.stop) for span in chosen])
+    is_run = wanted[-1] - wanted[0] + 1 == len(wanted)  # then no copy is needed to pick them
     start = 0
     with records.path.open("rb") as file:
         file.seek(records.offset)
         for first, last in row_ranges(records.count, records.values):
             stored = _integers(file, (last - first) * records.values, records.width).reshape(last - first, -1)
-            samples = stored.take(by_row, axis=1, mode="wrap") * gains  # this mode checks no bounds
+            picked = stored[:, wanted[0] : wanted[-1] + 1] if is_run else stored.take(wanted, axis=1)
+            by_row = picked.reshape(len(stored), len(chosen), per_record).swapaxes(1, 2)
+            samples = by_row.astype(np.float64, order="C").reshape(len(stored), -1)
+            samples *= gains
             samples += offsets
             samples = samples.reshape(-1, len(chosen))
             others = {

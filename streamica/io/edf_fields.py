@@ -1,5 +1,6 @@
 """Fitting a recording into the short ASCII fields of an EDF header, with ranges that never clip."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from datetime import datetime
@@ -61,9 +62,9 @@ def signal_labels(columns: list[Column]) -> list[str]:
     """Distinct names in 16 ASCII characters. Long names mostly differ at their ends."""
     labels: list[str] = []
     for number, column in enumerate(columns, 1):
-        name = _ascii(
-            column.name if len(column.name) <= 16 else column.name.removesuffix(f" ({column.unit})")
-        )
+        name = _ascii(column.name)
+        if len(name) > 16:
+            name = re.sub(r" ?[(\[].*[)\]]$", "", name).replace("Channel", "Ch") or name
         name = name if len(name) <= 16 else f"{name[:9]}~{name[-6:]}"
         is_taken = name in labels or name.endswith("DF Annotations")
         labels.append(f"{name[:11]}~{number}" if is_taken else name)

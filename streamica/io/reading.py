@@ -38,7 +38,7 @@ def open_recording(
         found = _open_format(path, sample_rate, stream)
     if found.expected_rows == 0:
         raise InputError(f"{path.name} holds no samples. Export or copy it again.")
-    columns = choose_columns(path.name, found.columns, channels)
+    columns = choose_columns(path.name, found.columns, channels, found.has_roles)
     columns, own_rate = _at_one_rate(path, columns, chosen=bool(channels))
     stated_rate = own_rate or found.sample_rate
     if not (rate := sample_rate or stated_rate):

@@ -71,6 +71,7 @@ class Recording:
     expected_rows: int  # exact but for text, whose length is only known once it is read
     annotations: tuple[Annotation, ...] = ()
     notes: tuple[str, ...] = ()  # what was decided, for `inspect`
+    has_roles: bool = False  # the reader has weighed the columns' names against their values
     started: datetime | None = None
     companions: tuple[Path, ...] = ()  # other files that hold part of it
     edf_header: Mapping[str, str] = field(default_factory=dict)

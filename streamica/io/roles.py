@@ -27,7 +27,7 @@ _ROLE = re.compile(
     | (?P<marker> (\w+\s)* ({_MARKER}) (\s\w+)*
         | sti|mk|mrk|trg|ttl|sync|class|target|condition|trial|epoch|subject|session|anomaly|change\s?point )
     | (?P<status> (\w+\s)* ({_STATUS}) (\s\w+)*
-        | digital (\s(channel|in|input|out|output))? | not\sused|unused|reserved|head\s?band\son )""",
+        | digital (\s(ch|channel|in|input|out|output))? | not\sused|unused|reserved|head\s?band\son )""",
     re.VERBOSE,
 )
 _TYPE = re.compile(r"\b((?P<eog>[hvlri]?eog[hvlr]?)|(?P<ecg>ecg|ekg)|(?P<emg>emg)|(?P<eeg>eeg|exg))\b")

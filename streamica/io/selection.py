@@ -9,9 +9,11 @@ from streamica.io.recording import Column
 from streamica.io.roles import by_name
 
 
-def choose_columns(source: str, columns: Sequence[Column], channels: Sequence[str] | None) -> list[Column]:
+def choose_columns(
+    source: str, columns: Sequence[Column], channels: Sequence[str] | None, has_roles: bool = False
+) -> list[Column]:
     """Every column, with a name of its own and its final role. `source` is for messages."""
-    named = _with_unique_names(by_name(columns))
+    named = _with_unique_names(columns if has_roles else by_name(columns))
     if channels:
         return _select(source, named, channels)
     if all(column.role for column in named):

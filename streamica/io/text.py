@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +13,16 @@ import pandas as pd
 from streamica.errors import InputError
 from streamica.io import roles
 from streamica.io.recording import Column, Piece, Recording, split_at_gaps
-from streamica.io.text_cells import Chunk, chunks, open_lines
+from streamica.io.text_cells import Chunk, chunks
 from streamica.io.text_layout import find_layout
+from streamica.io.text_lines import Lines, runs_of_lines
 from streamica.io.text_marks import MISSING
 from streamica.io.text_timing import Timing, find_timing
 from streamica.settings import MAX_CHANNELS
 
-_LAYOUT_LINES = 1000
-_LONGEST_LINE = 2**18
+_LAYOUT_BYTES = (2**15, 2**20)  # the second is for long lines, or very many above the data
+_LAYOUT_LINES = 100
+_LONGEST_LINE = 32 * MAX_CHANNELS
 _LOOKS_LIKE_A_DATE = re.compile(r"\W*(\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}\b|\d+:\d\d|\d{4}-\d\d-\d\dT)")
 _LOOKS_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*([eEdD][-+]?\d+)?[^\d:]{0,5}")
 _SHORT_TIME_NAME = re.compile(r"ts?([\W_]+\w{0,7}s\W?)?|m?s", re.IGNORECASE)
@@ -28,40 +30,44 @@ _SUMMARY = re.compile(r"(grand )?totals?|sum|summe|mean|average|avg|min|max|std"
 
 
 def open_text(path: Path, sample_rate: float | None) -> Recording:
-    layout = find_layout(path.name, _first_lines(path))
-    if layout.fields > 4 * MAX_CHANNELS:
-        raise _too_wide(path)
+    top = _top(path)
+    layout = find_layout(path.name, top.text.split("\n"))
     layout = replace(layout, columns=tuple(roles.by_name(layout.columns)))
-    reader = chunks(path, layout)
+    above = top.raw.splitlines(keepends=True)[: layout.first_line]
+    reader = chunks(path, top.offset + sum(map(len, above)), layout)
     head = next(reader)
     columns = _with_roles(head, reader)
     timing = find_timing(head, columns, sample_rate)
     notes = [layout.describe(), timing.note]
     if any("\ufffd" in column.name + column.unit for column in columns):
         notes.append("The header is not UTF-8, so some of its letters are replaced. No number is affected.")
-    rows = round(len(head.rows) * max(1, path.stat().st_size / len(head.text)))
+    rows = round(len(head.rows) * max(1, path.stat().st_size / len(head.lines.raw)))
     return Recording(
-        path, tuple(columns), timing.rate, partial(_pieces, head, timing), rows, notes=tuple(notes)
+        path,
+        tuple(columns),
+        timing.rate,
+        partial(_pieces, head, timing),
+        rows,
+        notes=tuple(notes),
+        has_roles=True,
     )
 
 
-def _too_wide(path: Path) -> InputError:
-    return InputError(
-        f"{path.name} has too many columns. Save it with a row a sample and a column a channel."
-    )
-
-
-def _first_lines(path: Path) -> list[str]:
-    with open_lines(path) as file:
-        lines = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), _LAYOUT_LINES))
-    if "".join(lines[:20]).count("\0") > 2:
+def _top(path: Path) -> Lines:
+    for size in _LAYOUT_BYTES:
+        top = next(runs_of_lines(path, 0, size), Lines(path, 0, 0, b""))
+        if top.raw.count(b"\0", 0, 4096) > 2:
+            raise InputError(
+                f"{path.name} is not UTF-8 text, nor named as EDF, BDF, WAV, NPY, XDF or FIF. Save a table "
+                "as CSV UTF-8; of a BrainVision or EEGLAB recording, give the .vhdr or .set file."
+            )
+        if len(lines := top.raw.splitlines()) > _LAYOUT_LINES and not lines[-1].startswith((b"#", b"%")):
+            break
+    if max(map(len, lines), default=0) > _LONGEST_LINE:
         raise InputError(
-            f"{path.name} is not UTF-8 text, nor named as EDF, BDF, WAV, NPY, XDF or FIF. Save a table as "
-            "CSV UTF-8; of a BrainVision or EEGLAB recording, give the .vhdr or .set file."
+            f"{path.name} has too many columns. Save it with a row a sample, a column a channel."
         )
-    if _LONGEST_LINE in map(len, lines):
-        raise _too_wide(path)
-    return "".join(lines).split("\n")
+    return top
 
 
 def _with_roles(head: Chunk, rest: Iterator[Chunk]) -> list[Column]:
@@ -91,9 +97,13 @@ def _judged(chunk: Chunk, index: int) -> Column:
         if 2 * sum(bool(_LOOKS_LIKE_A_NUMBER.fullmatch(cell)) for cell in sample) < len(sample):
             return replace(column, role=column.role or "text", is_text=True)
         column = replace(column, is_text=False)
-    if column.role or column.type:
+    if column.role not in ("", "counter", "marker") or (column.type and not column.role):
         return column
     values, unread = chunk.parse(index)
+    if column.role:  # an "index" may be a finger, and a "marker" may be a point that a camera follows
+        some = values[:200]
+        is_measured = np.mean((some > np.floor(some)) & (some != np.roll(some, 1))) > 0.8
+        return replace(column, role=roles.by_values(values)) if is_measured else column
     if 2 * np.count_nonzero(unread) > len(unread):
         return column  # refused when it is read, unless --channels leaves it out
     may_be_time = (index == 0 and not column.name) or bool(_SHORT_TIME_NAME.fullmatch(column.name))
@@ -103,7 +113,7 @@ def _judged(chunk: Chunk, index: int) -> Column:
 def _pieces(head: Chunk, timing: Timing, recording: Recording) -> Iterator[Piece]:
     chosen = [i for i, column in enumerate(recording.columns) if not column.role]
     start = 0
-    for chunk, gaps in timing.with_gaps(chunks(recording.path, head.layout, head)):
+    for chunk, gaps in timing.with_gaps(chain([head], chunks(recording.path, head.lines.end, head.layout))):
         before_last, last = (str(chunk.cells[0][row]).strip(" :") for row in (len(chunk.rows) - 2, -1))
         if _SUMMARY.fullmatch(last) and last != before_last:
             raise chunk.refusal(-1, 0, "a sample but a summary")

@@ -1,44 +1,39 @@
 """The rows of a text table, parsed a few megabytes at a time. A cell that is not understood is refused."""
 
-import gzip
 import io
 import re
 import unicodedata
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 import pandas as pd
 
 from streamica.errors import InputError
 from streamica.io.text_layout import Layout
+from streamica.io.text_lines import Lines, runs_of_lines
 from streamica.io.text_marks import COMMENT, MISSING, SPACES, split
 
-CHUNK_CHARS = 2**21
-_CHUNK_CHARS_A_COLUMN = 2**15  # pandas pays for each column of each chunk
-_LONGEST_QUOTE = 2**14
+CHUNK_BYTES = 2**21
+_CHUNK_BYTES_A_COLUMN = 2**15  # pandas pays for each column of each chunk
 _GROUPED = re.compile(r"[-+]?\d{1,3}(([, ']\d{3})+\.\d+|([, ']\d{3}){2,}|[ ']\d{3})")
 _GROUPED_BY_POINTS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
-
-
-def open_lines(path: Path) -> TextIO:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
 
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
     """Some lines of a file, and the cells of those that hold data."""
 
-    name: str
     layout: Layout
-    first_line: int
-    text: str
+    lines: Lines
     rows: np.ndarray  # which of the lines that are not blank
     cells: list[np.ndarray]  # for each column numbers, or else objects, with NaN where a cell is empty
+
+    @property
+    def name(self) -> str:
+        return self.lines.path.name
 
     def numbers(self, column: int) -> np.ndarray:
         """A column as float64, with NaN where a value is missing."""
@@ -59,7 +54,7 @@ class Chunk:
         return values[places], unread[places]
 
     def refusal(self, row: int, column: int, wanted: str) -> InputError:
-        line, _ = _filled_lines(self.text, self.first_line)[self.rows[row]]
+        line, _ = self.lines.numbered()[self.rows[row]]
         cell, name = str(self.cells[column][row]).strip()[:40], self.layout.columns[column].name or column + 1
         return InputError(
             f"line {line} of {self.name} has {cell!r} in column {name!r}, which is not {wanted}. "
@@ -67,113 +62,94 @@ class Chunk:
         )
 
 
-def chunks(path: Path, layout: Layout, head: Chunk | None = None) -> Iterator[Chunk]:
-    """Every chunk of the file. `head` is the first, if it has been parsed already."""
-    size = max(CHUNK_CHARS, _CHUNK_CHARS_A_COLUMN * layout.fields)
-    if head and path.suffix.lower() != ".gz" and path.stat().st_size < size:
-        yield head
-        return
-    with open_lines(path) as file:
-        for _ in range(layout.first_line):
-            file.readline()
-        line = layout.first_line + 1
-        while text := _whole_lines(file, size):
-            if "\0" in text:  # pandas would end the cell there without a word
-                line += text.count("\n", 0, text.index("\0"))
-                raise InputError(f"line {line} of {path.name} holds NUL bytes. Delete that line.")
-            is_head = head and head.first_line == line
-            chunk = (
-                head if head and is_head else _parse(path.name, _without_remarks(text, layout), line, layout)
-            )
-            if len(chunk.rows):
-                yield chunk
-            line += int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+def chunks(path: Path, offset: int, layout: Layout) -> Iterator[Chunk]:
+    """The chunks of the file from byte `offset` on."""
+    for lines in runs_of_lines(path, offset, max(CHUNK_BYTES, _CHUNK_BYTES_A_COLUMN * layout.fields)):
+        if b"\0" in lines.raw:  # pandas would end the cell there without a word
+            number = next(number for number, line in lines.numbered() if "\0" in line)
+            raise InputError(f"line {number} of {path.name} holds NUL bytes. Delete that line.")
+        chunk = _parse(_without_remarks(lines, layout), layout)
+        if len(chunk.rows):
+            yield chunk
 
 
-def _whole_lines(file: TextIO, size: int) -> str:
-    text = file.read(size) + file.readline()
-    quotes = text.count('"') if '"' in text else 0
-    while quotes % 2 and len(text) < size + _LONGEST_QUOTE and (more := file.readline()):
-        text, quotes = text + more, quotes + more.count('"')  # a quoted cell may hold line ends
-    return text
-
-
-def _without_remarks(text: str, layout: Layout) -> str:
+def _without_remarks(lines: Lines, layout: Layout) -> Lines:
     """Blank the comments and repeated headers, which keeps the line numbers."""
-    if any(mark in text for mark in "#%`"):
-        text = COMMENT.sub("", text)
-    for header in layout.header_lines:
-        letter = next((char for char in header if char.isalpha() and char not in "eE"), None)
-        if letter and letter in text:  # far quicker than looking for the whole line
-            text = text.replace(header + "\n", "\n")
-    return text
+    # Looking for one byte is far quicker than looking for a pattern.
+    letters = [next((c for c in line if c.isalpha() and c not in "eE"), "#") for line in layout.header_lines]
+    has_comment = any(mark in lines.raw for mark in b"#%`") or (b"/" in lines.raw and b"//" in lines.raw)
+    headers = [line for line, c in zip(layout.header_lines, letters, strict=True) if c.encode() in lines.raw]
+    if not (has_comment or any(header.encode() in lines.raw for header in headers)):
+        return lines
+    text = COMMENT.sub("", lines.text)
+    for header in headers:
+        text = re.sub(f"^\ufeff?{re.escape(header)}$", "", text, flags=re.MULTILINE)
+    return replace(lines, raw=text.encode())
 
 
-def _parse(name: str, text: str, first_line: int, layout: Layout) -> Chunk:
+def _parse(lines: Lines, layout: Layout) -> Chunk:
     count = len(layout.columns)
     try:
-        cells = _read_cells(text, layout)
+        cells = _read_cells(lines, layout)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        _refuse_ragged(name, text, first_line, layout)
+        _refuse_ragged(lines, layout)
+        number = next((number for number, line in lines.numbered() if line.count('"') % 2), None)
+        if number is None:
+            raise
         raise InputError(
-            f"{name} has a quote that never closes, after line {first_line}. Remove it."
+            f"line {number} of {lines.path.name} has a quote that never closes. Remove it."
         ) from error
     ends_empty = pd.isna(cells[count - 1]).any()
     if any(pd.notna(spare).any() for spare in cells[count:]) or (ends_empty and layout.separator == SPACES):
-        _refuse_ragged(name, text, first_line, layout)
-    if not ends_empty:
-        return Chunk(name, layout, first_line, text, np.arange(len(cells[0])), cells[:count])
-    rows = _sample_rows(cells, text, layout)
-    return Chunk(name, layout, first_line, text, rows, [column[rows] for column in cells[:count]])
+        _refuse_ragged(lines, layout)
+    rows = _sample_rows(cells, lines, layout) if ends_empty else np.arange(len(cells[0]))
+    return Chunk(layout, lines, rows, [c if len(c) == len(rows) else c[rows] for c in cells[:count]])
 
 
-def _read_cells(text: str, layout: Layout) -> list[np.ndarray]:
-    texts = [i for i, column in enumerate(layout.columns) if column.is_text]
+def _read_cells(lines: Lines, layout: Layout) -> list[np.ndarray]:
+    texts = [i for i, column in enumerate(layout.columns) if column.is_text and column.role != "time"]
     fields = range(layout.fields + 1)  # one to spare, or pandas cuts a long first row without a word
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         table = pd.read_csv(
-            io.BytesIO(text.encode()),
+            io.BytesIO(lines.raw if b"\n" in lines.raw else lines.text.encode()),
             sep=r"\s+" if layout.separator == SPACES else layout.separator,
             decimal=layout.decimal,
             names=fields,
             index_col=False,
-            skipinitialspace='"' in text and ' "' in text,  # it slows pandas by half
+            skipinitialspace=b'"' in lines.raw and b' "' in lines.raw,  # it slows pandas by half
             dtype=dict.fromkeys(texts, object) or None,
             na_values={i: [""] if i in texts else MISSING for i in fields} if texts else MISSING,
             keep_default_na=False,
             low_memory=False,
+            encoding_errors="replace",
         )
     return [column.to_numpy() for _, column in table.items()]
 
 
-def _refuse_ragged(name: str, text: str, first_line: int, layout: Layout) -> None:
-    count = len(layout.columns)
-    for number, line in _filled_lines(text, first_line):
+def _refuse_ragged(lines: Lines, layout: Layout) -> None:
+    count, texts = len(layout.columns), lines.text.split("\n")
+    for index, line in enumerate(line for line in texts if line.strip(" ")):
         cells = split(line, layout.separator)
         # Between spaces, nothing shows which value of a short row is the missing one.
-        is_short = layout.separator == SPACES and 0 < len(cells) < count and not text.endswith(line)
+        is_short = layout.separator == SPACES and 0 < len(cells) < count and line is not texts[-1]
         if is_short or any(cells[count:]) or len(cells) > layout.fields + 1:
             raise InputError(
-                f"line {number} of {name} has {len(cells)} values where the other rows have {count}. "
-                "Correct or delete the line."
+                f"line {lines.numbered()[index][0]} of {lines.path.name} has {len(cells)} values where the "
+                f"other rows have {count}. Correct or delete the line."
             )
 
 
-def _sample_rows(cells: list[np.ndarray], text: str, layout: Layout) -> np.ndarray:
+def _sample_rows(cells: list[np.ndarray], lines: Lines, layout: Layout) -> np.ndarray:
     """All but the bare separators that spreadsheets leave at the end, and a last row that was cut off."""
     filled = np.sum([pd.notna(column) for column in cells], axis=0)
-    body = text.rstrip(' \t\n"' + layout.separator)
-    count = len(filled) - len(_filled_lines(text[len(body) :].partition("\n")[2], 0))
-    unended = split(text[text.rfind("\n") + 1 :], layout.separator)
-    if count == len(filled) > 1 and 0 < len(unended) < filled[-2]:
-        count -= 1
+    tail = lines.raw[len(lines.raw.rstrip(b' \t\r\n"' + layout.separator.encode())) :]
+    count = len(filled) - sum(bool(line.strip(b" ")) for line in tail.splitlines()[1:])
+    if count == len(filled) > 1 and not lines.raw.endswith((b"\n", b"\r")):
+        unended = lines.raw[-(2**16) :].splitlines()[-1].decode(errors="replace")
+        count -= int(len(split(unended, layout.separator)) < filled[-2])
     # Where rows carry a time or a count, one with nothing at all is a spacer and no lost sample.
     is_stamped = any(column.role in ("time", "counter") for column in layout.columns)
     return np.flatnonzero(filled[:count]) if is_stamped else np.arange(count)
-
-
-def _filled_lines(text: str, first_line: int) -> list[tuple[int, str]]:
-    return [(number, line) for number, line in enumerate(text.split("\n"), first_line) if line.strip(" ")]
 
 
 def _plain(cell: str, decimal: str) -> str:

@@ -127,14 +127,13 @@ def tracked(recording: Recording, doing: str, progress: Progress) -> Recording:
 
 
 def describe_fit(recording: Recording, model: Model, events: tuple[Event, ...]) -> list[str]:
-    remarks = [
-        f"Found {len(model.ids)} components in {len(model.channels)} channels at {recording.sample_rate:g} Hz."
-    ]
+    rate = recording.sample_rate
+    remarks = [f"Found {len(model.ids)} components in {len(model.channels)} channels at {rate:g} Hz."]
     if model.state != "good":
         remarks.append("Most are poorly determined: the recording is too short, or too nearly Gaussian.")
     if recording.passthrough:
         remarks.append(f"Not separated: {', '.join(repr(column.name) for column in recording.passthrough)}.")
-    told = [f"At {e.sample / recording.sample_rate:.1f} s: {e.message}." for e in events if e.kind != "state"]
+    told = [f"At {e.sample / rate:.1f} s: {e.message}." for e in events if e.kind != "state"]
     if len(told) > _MOST_EVENTS:
         told[_MOST_EVENTS:] = [f"There were {len(told) - _MOST_EVENTS} more such events."]
     return remarks + told

@@ -50,6 +50,8 @@ SPELLINGS = {
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
     "no last line end": PLAIN.rstrip(),
+    "latin-1": table("{t:.3f},{a},{b},{c},süß", "time,a (µV),b,c,note\n").encode("latin-1"),
+    "long preamble": "# a setting of the device = 1\n" * 3000 + PLAIN,
     "tabs": PLAIN.replace(",", "\t"),
     "bars": PLAIN.replace(",", " | "),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
@@ -62,6 +64,7 @@ SPELLINGS = {
     "pandas": table("{i},{t:.3f},{a},{b},{c}", ",time,a,b,c\n"),
     "pandas unnamed": table("{t:.3f},{a},{b},{c}", "0,1,2,3\n"),
     "names like a rate": table(head="time,fs1,fs2,rate 3\n"),
+    "names like roles": table(head="time,thumb,index,Marker 1 X\n"),
     "numbered channels": table(head="time,1,2,3\n"),
     "wavelengths": table(head="time,730,760,850\n"),
     "r": table('"{i}",{t:.3f},{a},{b},{c}', '"time","a","b","c"\n'),
@@ -154,6 +157,7 @@ REFUSALS = {
     "a column with no name": (table(head="time,a,b\n"), "names 3 columns"),
     "open quote": (with_line(PLAIN, 500, '1.992,"1,2,3'), "quote"),
     "nul bytes": (with_line(PLAIN, 500, "1.992,1\0\x002,2,3"), "line 500 .*NUL"),
+    "a row a channel": ("\n".join([",".join(["1.25"] * 20_000)] * 3), "too many columns"),
     "utf-16": (PLAIN.encode("utf-16"), "not UTF-8"),
     "header only": ("time,a,b\n", "no rows of numbers"),
     "empty": ("", "is empty"),
@@ -179,7 +183,7 @@ def test_an_empty_row_is_a_missing_sample_where_nothing_else_keeps_time(read):
     assert np.isnan(block.samples[10]).all()
 
 
-@pytest.mark.parametrize("chunk_chars", [2**21, 1500])
+@pytest.mark.parametrize("chunk_bytes", [2**21, 1500])
 @pytest.mark.parametrize(
     ("row", "head", "rate"),
     [
@@ -190,9 +194,9 @@ def test_an_empty_row_is_a_missing_sample_where_nothing_else_keeps_time(read):
         ("{i},{a},{b},{c}", "# fs=250\nsample,a,b,c\n", 250),
     ],
 )
-def test_lost_rows_are_gaps_however_the_file_is_chunked(read, monkeypatch, row, head, rate, chunk_chars):
-    monkeypatch.setattr(text_cells, "CHUNK_CHARS", chunk_chars)
-    monkeypatch.setattr(text_cells, "_CHUNK_CHARS_A_COLUMN", 0)
+def test_lost_rows_are_gaps_however_the_file_is_chunked(read, monkeypatch, row, head, rate, chunk_bytes):
+    monkeypatch.setattr(text_cells, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(text_cells, "_CHUNK_BYTES_A_COLUMN", 0)
     recording, blocks = read(table(row, head, rate, keep=lambda i: i != 100 and not 300 <= i < 350))
     assert recording.sample_rate == rate
     assert [(block.start, block.end) for block in blocks] == [(0, 100), (101, 300), (350, 600)]
@@ -205,8 +209,8 @@ def test_a_counter_that_wraps_shows_lost_packets(read):
 
 
 def test_a_column_that_starts_flat_is_still_a_signal(read, monkeypatch):
-    monkeypatch.setattr(text_cells, "CHUNK_CHARS", 1500)
-    monkeypatch.setattr(text_cells, "_CHUNK_CHARS_A_COLUMN", 0)
+    monkeypatch.setattr(text_cells, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(text_cells, "_CHUNK_BYTES_A_COLUMN", 0)
     lines = [f"{i / 10},{a},{b if i > 400 else 0},7" for i, (a, b, _) in enumerate(VALUES)]
     recording, _ = read("time,flow,pressure,gain\n" + "\n".join(lines))
     assert recording.info.channels == ("flow", "pressure")
@@ -247,3 +251,15 @@ def test_gzip(read):
 )
 def test_stated_rates(read, line, rate):
     assert read(table("{a},{b},{c}", f"# {line}\n"))[0].sample_rate == rate
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_small_chunks_change_neither_samples_nor_line_numbers(read, monkeypatch, line_end):
+    monkeypatch.setattr(text_cells, "CHUNK_BYTES", 997)
+    monkeypatch.setattr(text_cells, "_CHUNK_BYTES_A_COLUMN", 0)
+    for spelling in ("comments inside", "header repeated", "padded title", "day first at midnight"):
+        _, (block,) = read(SPELLINGS[spelling].replace("\n", line_end))
+        np.testing.assert_allclose(block.samples, VALUES, rtol=1e-14)
+    assert len(read(SPELLINGS["text column"])[1][0].samples) == ROWS
+    with pytest.raises(InputError, match="line 500 "):
+        read("\ufeff" + with_line(SPELLINGS["comments inside"], 500, "2,x,1,1").replace("\n", line_end))
