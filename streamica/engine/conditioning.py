@@ -63,15 +63,15 @@ class Conditioner:
     def _begin(self, samples: np.ndarray, live: np.ndarray) -> None:
         """Start new and returning channels at their own level, so that DC does not ring through the filter."""
         _, accepted, offset, _, steps = self._gate_state
-        for channel in np.flatnonzero(live & ~self._begun):
-            values = samples[np.isfinite(samples[:, channel]), channel]
-            if len(values):
-                accepted[channel], offset[channel] = (
-                    np.median(values[:5]),
-                    np.median(values[: self.channels.stall]),
-                )
-                steps[channel] = self._filter_state[:, :, channel] = 0
-                self._begun[channel] = True
+        fresh = live & ~self._begun
+        values = samples[: self.channels.stall, fresh]
+        values = values[np.isfinite(values).all(axis=1)]
+        if values.size:
+            # One typical sample. Medians channel by channel would not lie in the signal's subspace.
+            ranks = values.argsort(axis=0).argsort(axis=0)
+            accepted[fresh] = offset[fresh] = values[np.abs(ranks - len(values) // 2).sum(axis=1).argmin()]
+            steps[fresh] = self._filter_state[:, :, fresh] = 0
+            self._begun |= fresh
         self._begun &= live
 
 

@@ -18,13 +18,13 @@ from streamica.ica.contrasts import contrast_from
 from streamica.ica.fit import Plan, fit_white
 from streamica.ica.jacobi import Stopping, pair_angles, warm_ijo
 from streamica.ica.moments import moment_matrix
-from streamica.ica.quality import kurtosis_quality_db, kurtosis_by_chance, likelihood_quality_db
-from streamica.ica.score_functions import autocorrelation, fit_blends, mirror_blends
+from streamica.ica.quality import kurtosis_by_chance, kurtosis_quality_db, score_quality_db
+from streamica.ica.score_functions import fit_blends, mirror_blends
 from streamica.ica.tracking import shape_sums_in, track
 from streamica.ica.whitening import Whitening
 from streamica.records import Event, Model, ModelState, Snapshot, Solution
 
-GOOD_DB = 10.0  # the median estimated quality from which a model is good
+GOOD_DB = 10.0  # a model is good when a quarter of its components reach this; real EEG never has them all
 _THOROUGH_STEPS = 12  # tracked refits go on from there
 _MIXED_ANGLE = math.pi / 8
 
@@ -133,13 +133,13 @@ def _from_sums(snapshot: Snapshot, previous: Model) -> _Answer:
     sums = arrays["likelihood"]
     unmixing, unrest = track(sums, count, covariance, unmixing, arrays["sphered_patterns"])
     blends, information = fit_blends(shape_sums_in(sums), count)
-    quality = likelihood_quality_db(information, autocorrelation(shape_sums_in(sums)), count)
+    quality = score_quality_db(information, shape_sums_in(sums), count)
     resume = {"blends": blends, "unrest": np.array(unrest), "stuck": np.array(stuck)}
     return _Answer(unmixing, quality, resume | {"likelihood": sums, "covariance": covariance})
 
 
 def _state(quality_db: np.ndarray, window_is_full: bool) -> ModelState:
-    if 2 * np.count_nonzero(quality_db >= GOOD_DB) >= len(quality_db):
+    if 4 * np.count_nonzero(quality_db >= GOOD_DB) >= len(quality_db):
         return "good"
     return "undetermined" if window_is_full else "warming_up"
 

@@ -13,8 +13,8 @@ from streamica.ica.contrasts import Contrast, contrast_from
 from streamica.ica.jacobi import Rotated, Stopping, ijo, ijo_is_faster, jo
 from streamica.ica.moments import sample_moment_matrix
 from streamica.ica.outliers import limit_radius, whiten_without_glitches
-from streamica.ica.quality import kurtosis_quality_db, likelihood_quality_db
-from streamica.ica.score_functions import autocorrelation, fit_blends
+from streamica.ica.quality import kurtosis_quality_db, score_quality_db
+from streamica.ica.score_functions import fit_blends
 from streamica.ica.scores import entropies
 from streamica.ica.whitening import Whitening, nearest_rotation, whiten
 
@@ -118,7 +118,7 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     ):
         best = climbs[1]
     sums, converged = best.shape_sums, best.residual < refinement.TOLERANCE
-    quality = likelihood_quality_db(fit_blends(sums, length)[1], autocorrelation(sums), length)
+    quality = score_quality_db(fit_blends(sums, length)[1], sums, length)
     return _fit(whitening, best.rows, rotated.sweeps + best.steps, converged, best.residual, quality, sums)
 
 

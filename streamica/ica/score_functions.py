@@ -97,6 +97,11 @@ def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+def broad_information(sums: np.ndarray) -> np.ndarray:
+    """The Fisher information that a very smooth score finds. A search inflates it by a known amount only."""
+    return _fit_blends(sums, *_gaussian_reference(), sums[0, SHAPES**2] / 2)[1]
+
+
 @kernel
 def _fit_blends(
     sums: np.ndarray, roughness: np.ndarray, usual_edge: float, smoothing: float
