@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 LAST_ANGLE = 1e-4  # the paper gives no stopping rule
-_MOST_STEPS = 2000
 _TOO_CLOSE = math.cos(math.pi / 12)
 
 
@@ -14,7 +13,9 @@ def paper_q(samples: int) -> int:
     return max(20, samples // 50)
 
 
-def deflate(signals: np.ndarray, starts: np.ndarray, q: int, two_sided: bool) -> tuple[np.ndarray, int, float]:
+def deflate(
+    signals: np.ndarray, starts: np.ndarray, q: int, two_sided: bool, max_steps: int
+) -> tuple[np.ndarray, int, float]:
     """Step 4 on white `signals` (k, samples): the rows, the most steps any took, and the largest last angle.
 
     The contrast is the least absolute bound, or the support width if `two_sided`.
@@ -35,10 +36,11 @@ def deflate(signals: np.ndarray, starts: np.ndarray, q: int, two_sided: bool) ->
     for index, row in enumerate(rows):
         found, angle, steps = rows[:index], math.pi / 4, 0
         contrast, corner = measure(row)
-        while angle >= LAST_ANGLE and steps < _MOST_STEPS:
+        while angle >= LAST_ANGLE and steps < max_steps:
             # The paper prints this inequality the wrong way round.
             if (np.abs(found @ row) > _TOO_CLOSE).any():
-                row = _unit(row - (found @ row) @ found)
+                span = np.linalg.qr(found.T)[0]  # its formula holds only for orthogonal rows
+                row = _unit(row - span @ (row @ span))
                 contrast, corner = measure(row)
             trial = _unit(math.cos(angle) * row - math.sin(angle) * _unit(corner - (corner @ row) * row))
             trial_contrast, trial_corner = measure(trial)

@@ -14,46 +14,54 @@ import numpy as np
 from streamica.ica.compiled import kernel
 
 TOLERANCE = 1.0  # of a row's step, as a share of the sampling error that is left in any case
-_FIRST_STEP = 0.01
+BOUNDED = 3.0  # information above a Gaussian's; a Laplacian has 1
 _EXACT = 1e-6  # float32 signals resolve little more
 _HOPELESS = 0.3  # a row with more sampling error than this has nothing to converge to
 
 
 @dataclass(frozen=True, eq=False)
 class Polished:
-    """Unit rows, each one's Fisher information (1 for a Gaussian), and the last step against `TOLERANCE`."""
+    """All the unit rows; and each free one's Fisher information (1 for a Gaussian) and last step."""
 
     rows: np.ndarray
     information: np.ndarray
+    residuals: np.ndarray
     steps: int
-    residual: float
 
 
-def polish(signals: np.ndarray, rows: np.ndarray, free: np.ndarray, least_q: int, max_steps: int) -> Polished:
+def polish(
+    signals: np.ndarray,
+    rows: np.ndarray,
+    free: np.ndarray,
+    least_q: int,
+    max_steps: int,
+    first_step: float = 0.01,
+) -> Polished:
     """Move the rows numbered `free` of a square unmixing of white float32 `signals` (k, samples)."""
     count, length = signals.shape
     rows, leverage = rows.copy(), np.einsum("kt,kt->t", signals, signals) / length
     scores = np.zeros((len(free), length), np.float32)
     outputs = np.empty_like(scores)
-    moved, beyond = np.full(len(free), _FIRST_STEP), np.ones(len(free))
-    for steps in range(1, max_steps + 1):  # noqa: B007
+    moved, beyond, excess = np.full(len(free), first_step), np.ones(len(free)), np.zeros(len(free))
+    for steps in range(1, max_steps + 1):
         np.matmul(rows[free].astype(np.float32), signals, out=outputs)
         _leave_one_out(outputs, scores, leverage)
         scores.sort(axis=1)
         # Knots tighten only as fast as the row settles. Else a sparse source that still holds a trace of
         # another would pass for exact, on the samples where both are zero.
+        before = excess
         excess, beyond = _score(outputs, scores, least_q, moved * (4 + 16 * beyond**2))
         pull = (scores @ signals.T) * ((1 + excess) / length)[:, None]
         current = rows[free]
         stepped = current + (np.linalg.inv(rows).T[free] - current - pull) / (2 + excess)[:, None]
         rows[free] = stepped / np.linalg.norm(stepped, axis=1, keepdims=True)
         moved = np.linalg.norm(rows[free] - current, axis=1)
-        error = np.sqrt(count / (length * excess))
-        remaining = moved * (2 + excess) / excess / np.maximum(error, _EXACT)
-        residual = float(np.max(remaining, where=error < _HOPELESS, initial=0))
-        if residual < TOLERANCE and steps > 3:
+        error = np.sqrt(max(count, least_q) / (length * excess))
+        promising = (error < _HOPELESS) & (excess > np.minimum(BOUNDED, 1.2 * before))
+        residuals = promising * moved * (2 + excess) / excess / np.maximum(error, _EXACT)
+        if residuals.max() < TOLERANCE and steps > 3:
             break
-    return Polished(rows, 1 + excess, steps, residual)
+    return Polished(rows, 1 + excess, residuals, steps)
 
 
 def information_of(outputs: np.ndarray, least_q: int) -> np.ndarray:
@@ -120,7 +128,7 @@ def _score(outputs: np.ndarray, scores: np.ndarray, least_q: int, blur: np.ndarr
         low_slope, high_slope = low_share - low_linear, high_share - high_linear
         shared = low_mean * high_mean - low_linear * high_linear
         determinant = low_variance * high_variance - shared * shared
-        if low < -high and determinant > 1e-3 * low_variance * high_variance:
+        if low + 0.3 < -high and determinant > 1e-3 * low_variance * high_variance:
             low_weight = (high_variance * low_slope - shared * high_slope) / determinant
             high_weight = (low_variance * high_slope - shared * low_slope) / determinant
         elif low_slope**2 * high_variance > high_slope**2 * low_variance:

@@ -12,17 +12,26 @@ _COOLING_STEPS = 8
 
 
 def search_lower_bounds(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A rotation of white `signals` (k, samples) toward sources with a near lower bound, such as sparse ones."""
-    return _descend(signals, rng, bounds=(-0.2, np.inf), rate=3.0, momentum=0.8, steps=28)
+    """Rotate white `signals` (k, samples) toward sources with a near bound, as sparse ones have."""
+    count, length = signals.shape
+    steps = 24 + count // 16 + 200 * count // length
+    return _descend(signals, rng, bounds=(-0.2, np.inf), rate=3.0, momentum=0.8, steps=steps)
 
 
 def search_narrow_supports(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A rotation of white `signals` (k, samples) toward sources bounded at both ends, such as uniform ones."""
+    """Rotate white `signals` (k, samples) toward sources bounded at both ends, as uniform ones are."""
     count, length = signals.shape
     # The way out of a random start lengthens with k² / samples. Past 3, no search that we tried finds it.
     difficulty = count**2 / length
-    steps = 30 + int(40 * difficulty**2) if difficulty < 3 else 30
-    return _descend(signals, rng, bounds=(-1.2, 1.2), rate=24.0, momentum=0.9, steps=steps)
+    steps = 30 + int(32 * difficulty**2) if difficulty < 3 else 30
+    return _descend(
+        signals, rng, bounds=(-1.2, 1.2), rate=min(24.0, 10 + 10 * difficulty), momentum=0.9, steps=steps
+    )
+
+
+def skewness(outputs: np.ndarray) -> np.ndarray:
+    """The third moment of each of the standardised `outputs` (k, samples)."""
+    return np.einsum("kt,kt->k", outputs * outputs, outputs) / outputs.shape[1]
 
 
 def _descend(
@@ -39,9 +48,14 @@ def _descend(
     outputs, overshoot = np.empty_like(signals), np.empty_like(signals)
     for left in range(steps, 0, -1):
         np.matmul(rows, signals, out=outputs)
+        if bounds[1] == np.inf and left % 4 == 0:
+            # As in the paper, the nearer end counts. No rotation could turn the last row over.
+            signs = np.where(skewness(outputs) < 0, -1, 1).astype(np.float32)
+            rows, spin = rows * signs[:, None], spin * np.outer(signs, signs)
+            outputs *= signs[:, None]
         np.subtract(outputs, np.clip(outputs, *bounds, out=overshoot), out=overshoot)
         gradient = overshoot @ outputs.T
-        heat = min(1.0, 0.25 + 0.75 * (left - 1) / _COOLING_STEPS)
+        heat = min(1.0, 0.15 + 0.85 * (left - 1) / _COOLING_STEPS)
         spin = heat * (momentum * spin + rate / (4 * length) * (gradient - gradient.T))
         rows = np.linalg.solve(identity + spin, rows - spin @ rows)  # Cayley's rotation
     return rows.astype(np.float64)
