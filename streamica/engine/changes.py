@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamica.ica.matching import unexplained_without_each
-from streamica.ica.sample_checks import misfit
+from streamica.ica.sample_checks import column_means, misfit
 from streamica.records import Model
 
 _BASELINE_SPANS = 60
@@ -26,9 +26,9 @@ _EMPTY = 0.1  # the variance below which a direction counts as empty
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """The samples that have come since the mixing changed, and the sensor that caused it, if one did."""
+    """How many samples have come since the mixing changed, and the sensor that caused it, if one did."""
 
-    samples: np.ndarray
+    samples: int
     sensor: int | None
 
 
@@ -45,15 +45,21 @@ class ChangeDetector:
     def __init__(self, sample_rate: float, baseline: np.ndarray | None = None) -> None:
         self.baseline = np.empty((0, 3)) if baseline is None else baseline  # the signs of ordinary spans
         self._span_length = max(100, round(0.9 * sample_rate))
+        self._ids: tuple[int, ...] = ()
         self._pieces: list[np.ndarray] = []
+        self._gaps: np.ndarray | None = None  # on which side of a Gaussian each output usually lies
         self._odd: deque[_Span] = deque(maxlen=_LASTING_SPANS)
         self.suspicious = False  # the latest span looked like a change, which the next may confirm
 
     def watch(self, samples: np.ndarray, mean: np.ndarray, model: Model) -> Change | None:
+        if model.ids != (self._ids or model.ids):  # other components have other habits
+            self.baseline, self._gaps = self.baseline[:0], None
+            self._odd.clear()
+        self._ids = model.ids
         self._pieces.append(samples)
         if sum(map(len, self._pieces)) < self._span_length:
             return None
-        span = _measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, mean, model)
+        span = self._measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, model)
         self._pieces = []
         dependent, emptied, blurred = self._judge(span, model)
         self.suspicious = (dependent and emptied) or blurred
@@ -66,11 +72,11 @@ class ChangeDetector:
             return None
         sensor = self._sensor(model)
         lasting = len(self._odd) == _LASTING_SPANS
-        tight = np.median(self.baseline[:, 0]) < 2 / len(span.samples)  # as independent sources would be
+        tight = self._tight(span)
         if self.suspicious or (
             tight and (lasting or (sensor is not None and len(self._odd) >= _SENSOR_SPANS))
         ):
-            return Change(self._since_change(mean, model), sensor)
+            return Change(self._since_change(mean, model, dependent), sensor)
         if lasting:  # the sources have changed, as they do when the eyes close: this is the new ordinary
             self.baseline = np.concatenate([self.baseline, [odd.signs for odd in self._odd]])[
                 -_BASELINE_SPANS:
@@ -82,21 +88,27 @@ class ChangeDetector:
         if len(self.baseline) < _FEWEST_SPANS or len(model.ids) < 2:
             return False, False, False
         ordered = np.sort(self.baseline, axis=0)
-        low, usual, high = (ordered[round(share * (len(ordered) - 1))].tolist() for share in (0.1, 0.5, 0.9))
+        low, usual, high = (ordered[round(share * (len(ordered) - 1))].tolist() for share in (0.25, 0.5, 0.9))
         dependence, emptiness, shape = span.signs
         length, count = len(span.samples), len(model.ids)
         doubt = 1 + 8 / len(ordered)  # a short baseline has not seen the extremes
+        reach = doubt * (2.5 if self._tight(span) else 5.0)
         # With few pairs, chance alone varies the dependence widely.
-        chance = 1 + 0.4 * doubt + 16 / count + 60 / count**2
-        dependent = dependence > max(chance * usual[0], usual[0] + 5 * doubt * (high[0] - usual[0]))
-        emptied = emptiness > usual[1] + max(2.0, 3 * doubt * (high[1] - usual[1]))
+        chance = 1 + 0.2 * doubt + 6 / count + 40 / count**2
+        dependent = dependence > max(chance * usual[0], usual[0] + reach * (high[0] - usual[0]))
+        emptied = emptiness > usual[1] + max(1.0, 0.6 * reach * (high[1] - usual[1]))
         variances = span.covariance.diagonal()
         blurred = (
             low[2] > 0.6 / math.sqrt(length)
-            and shape < min(0.4 * low[2], usual[2] - 4 * (usual[2] - low[2]))
+            and usual[2] - shape
+            > max(0.4 * usual[2], 5 * (usual[2] - low[2]), 1.5 / math.sqrt(length * count))
             and 0.5 < np.median(variances) < 1.5
         )
         return dependent, emptied, bool(blurred)
+
+    def _tight(self, span: _Span) -> bool:
+        """Whether ordinary spans are as uncorrelated as independent white sources would be."""
+        return 2 * np.count_nonzero(self.baseline[:, 0] < 2 / len(span.samples)) > len(self.baseline)
 
     def _sensor(self, model: Model) -> int | None:
         """The one sensor without which the outputs are as they should be."""
@@ -106,24 +118,29 @@ class ChangeDetector:
         ordinary = np.median(self.baseline[:, 0]) * len(covariance) * (len(covariance) + 6)
         return int(best) if left[best] < 4 * ordinary and left[runner_up] > 1.5 * left[best] else None
 
-    def _since_change(self, mean: np.ndarray, model: Model) -> np.ndarray:
-        """The odd spans from the sample at which the latest one's covariance begins to fit better than the old."""
+    def _since_change(self, mean: np.ndarray, model: Model, dependent: bool) -> int:
+        """Counts from the sample at which the outputs begin to look more as they do now than as they did."""
         *earlier, latest = self._odd
-        samples = np.concatenate([span.samples for span in earlier])
-        outputs = (samples - mean) @ model.unmixing.T
-        variances, axes = np.linalg.eigh(latest.covariance)
-        variances = np.maximum(variances, 1e-9 * max(1.0, variances[-1]))
-        surprise = (
-            (outputs @ axes) ** 2 @ (1 / variances) + np.log(variances).sum() - np.sum(outputs**2, axis=1)
-        )
-        bound = len(variances) + 10
-        first = int(np.argmax(np.cumsum(np.clip(surprise, -bound, bound))))
-        return np.concatenate([samples[first + 1 :], latest.samples])
+        outputs = (np.concatenate([span.samples for span in earlier]) - mean) @ model.unmixing.T
+        if dependent or self._gaps is None:
+            variances, axes = np.linalg.eigh(latest.covariance)
+            variances = np.maximum(variances, 1e-9 * max(1.0, variances[-1]))
+            as_before = ((outputs @ axes) ** 2 - outputs**2 * variances) @ (1 / variances) + np.log(
+                variances
+            ).sum()
+        else:
+            # Taking out y², which a rotation leaves alone, removes most of the noise from |y|.
+            gaps = np.abs(outputs) - math.sqrt(2 / math.pi) * (1 + outputs**2) / 2
+            as_before = (gaps - self._gaps * 0.6) @ np.sign(self._gaps)
+        bound = outputs.shape[1] + 10
+        first = int(np.argmax(np.cumsum(np.clip(as_before, -bound, bound))))
+        return max(0, len(outputs) - first - 5) + len(latest.samples)
 
-
-def _measure(samples: np.ndarray, mean: np.ndarray, model: Model) -> _Span:
-    outputs = (samples - mean) @ model.unmixing.T
-    covariance = outputs.T @ outputs / len(outputs)
-    dependence, shape, lifted = misfit(covariance, np.full(len(outputs), 1 / len(outputs)) @ np.abs(outputs))
-    lifted.flat[:: len(lifted) + 1] += _EMPTY + 1e-12 * lifted.max()
-    return _Span(samples, covariance, (dependence, float(np.linalg.inv(lifted).trace()), shape))
+    def _measure(self, samples: np.ndarray, model: Model) -> _Span:
+        outputs = (samples - column_means(samples)) @ model.unmixing.T
+        covariance = outputs.T @ outputs / len(outputs)
+        dependence, gaps, lifted = misfit(outputs, covariance)
+        lifted.flat[:: len(lifted) + 1] += _EMPTY + 1e-12 * lifted.max()
+        self._gaps = gaps if self._gaps is None else self._gaps + (gaps - self._gaps) / 16
+        shape = float(np.sign(self._gaps) @ gaps) / len(gaps)
+        return _Span(samples, covariance, (dependence, float(np.linalg.inv(lifted).trace()), shape))

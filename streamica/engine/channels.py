@@ -9,7 +9,7 @@ from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 
 _ENOUGH = 32  # samples, to call a channel railed or a copy
-_RAILED_SHARE = 0.15
+_RAILED_SHARE = 0.2
 
 
 class ChannelWatch:
@@ -36,11 +36,11 @@ class ChannelWatch:
         longest, changes, energy, pinned = survey(samples, self._last, self._run)
         length = len(samples)
         copies = length >= _ENOUGH and len(set(energy.tolist())) < len(energy)
-        if self._usual and not copies and longest.max() < 2:
+        if self._usual and not copies and longest.max() < 8 and pinned.max() < _RAILED_SHARE * length:
             return
         flat = longest >= np.maximum(self.stall, 20 * self._hold)
-        railed = (pinned > np.maximum(_RAILED_SHARE * length, 0.8 * (length - changes))) & ~flat
-        railed &= (length >= _ENOUGH) & (changes > length / 8) & (self._hold < 1.5)
+        railed = (pinned > _RAILED_SHARE * length) & ~flat
+        railed &= (length >= _ENOUGH) & (self._hold < 1.5)
         if flat.all():  # the device has stalled, which is no channel's fault
             return
         if railed.sum() > len(railed) / 2:  # sources that rest at a bound do this to every channel

@@ -11,6 +11,7 @@ import numpy as np
 from streamica.engine import labelling, schedule
 from streamica.engine.changes import ChangeDetector
 from streamica.engine.conditioning import Conditioner
+from streamica.engine.remarks import Remarks
 from streamica.engine.reports import Reports
 from streamica.engine.screening import Screen
 from streamica.engine.stand_ins import StandIns
@@ -33,12 +34,13 @@ class Learner:
         self._refit_every = self._interval * schedule.checks_per_refit(info, settings)
         self._fewest = min(schedule.fewest_samples(channels), capacity * 3 // 4)
         self._reports = Reports(info)
+        self._remarks = Remarks(self._reports)
         self._conditioner = Conditioner(info, settings, self._reports)
         self._window = Window(channels, capacity, self._interval)
         self._stand_ins = StandIns(channels, self._window, min(capacity // 2, max(10 * channels**2, 2500)))
         self._screen = Screen(info.sample_rate, self._reports)
         self._detector = ChangeDetector(info.sample_rate, model.resume.get("baseline") if model else None)
-        self._statistics = Statistics(self._window, settings, self._reports, model)
+        self._statistics = Statistics(self._window, settings, self._reports, model, self._conditioner)
         self._waiting, self._waiting_count = np.empty((self._interval, channels)), 0
         self._seed: list[np.ndarray] = []  # conditioned samples, until there are enough to start a window
         self._end: int | None = None
@@ -89,7 +91,7 @@ class Learner:
             return
         if start < self._end:
             raise InputError(f"a block starts at sample {start}, before the last one's end, {self._end}.")
-        self._reports.count("gap", "never arrived", start - self._end)
+        self._reports.count("gap", start - self._end)
         if self._waiting_count:
             # Gaps can hide the indices at which refits fall due, but not for long.
             self._check(self._end, may_refit=self._end > self._next_refit + 3 * self._refit_every)
@@ -106,10 +108,11 @@ class Learner:
             self._detector = ChangeDetector(self._info.sample_rate)
         if len(samples) and self._stand_ins.used.any():
             urgent |= self._learn(samples)
-        if self._window.count:
-            self._statistics.update(self._stand_ins.used, self._conditioner.rounding)
+        renewed = self._window.count and self._statistics.update(self._stand_ins.used)
         if self._window.taken > taken:
             self._follow_level(self._window.taken - taken)
+        if renewed:
+            self._remarks.consider(renewed, self._level)
         self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
         if may_refit and (urgent or end >= self._next_refit) and (self._model or self._window.count):
             self.due, self._next_refit = True, end - end % self._refit_every + self._refit_every
@@ -125,12 +128,12 @@ class Learner:
         if self._settings.robust and whitening:
             sifted = self._screen.sift(samples, whitening)
             if self._screen.overwhelmed:
-                return self._restart(samples, None)
+                return self._restart(len(samples), None)
             samples = sifted
         self._window.append(samples)
         return False
 
-    def _restart(self, samples: np.ndarray, sensor: int | None) -> bool:
+    def _restart(self, samples: int, sensor: int | None) -> bool:
         if sensor is None:
             self._reports.tell("change", "the mixing has changed; learning it anew")
         else:
@@ -141,7 +144,7 @@ class Learner:
         self._detector = ChangeDetector(self._info.sample_rate)
         self._screen = Screen(self._info.sample_rate, self._reports)
         self._restarted = True
-        self._sow(samples)
+        self._sow(self._conditioner.start_over(samples))
         return True
 
     def _sow(self, samples: np.ndarray) -> bool:
@@ -155,7 +158,7 @@ class Learner:
             return False
         if self._settings.robust:
             kept = whiten_without_glitches(used, None)[2]
-            self._reports.count("glitch", "in glitches or bursts were not learnt from", len(seed) - len(kept))
+            self._reports.count("glitch", len(seed) - len(kept))
             seed = seed[kept]
         self._window.append(seed)
         return True

@@ -7,6 +7,11 @@ import numpy as np
 from streamica.records import Event, StreamInfo
 
 _QUIET_S = 10.0
+_TALLIES = {
+    "gap": "never arrived",
+    "glitch": "in glitches or bursts were not learnt from",
+    "missing_values": "were not finite, or had stalled, and were not learnt from",
+}
 
 
 class Reports:
@@ -16,7 +21,7 @@ class Reports:
         self.sample = 0
         self._info = info
         self._events: list[Event] = []
-        self._untold: Counter[tuple[str, str]] = Counter()
+        self._untold: Counter[str] = Counter()
         self._told_at: dict[str, int] = {}
 
     def tell(self, kind: str, message: str, channels: np.ndarray | list[int] | None = None) -> None:
@@ -24,16 +29,16 @@ class Reports:
         names = () if channels is None else tuple(self._info.channels[index] for index in channels)
         self._events.append(Event(kind, self.sample, message.replace("{}", ", ".join(names)), names))
 
-    def count(self, kind: str, what: str, samples: int) -> None:
+    def count(self, kind: str, samples: int) -> None:
         """Add to a tally of samples, which is reported at once but then at most every ten seconds."""
         if samples:
-            self._untold[kind, what] += samples
+            self._untold[kind] += samples
 
     def take(self) -> list[Event]:
         """The events since the last call."""
-        for kind, what in list(self._untold):
+        for kind in list(self._untold):
             if self.sample - self._told_at.get(kind, -np.inf) >= _QUIET_S * self._info.sample_rate:
                 self._told_at[kind] = self.sample
-                self.tell(kind, f"{self._untold.pop((kind, what))} samples {what}")
+                self.tell(kind, f"{self._untold.pop(kind)} samples {_TALLIES[kind]}")
         events, self._events = self._events, []
         return events

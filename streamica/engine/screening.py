@@ -49,7 +49,7 @@ class Screen:
         if dropped.any():
             reach = len(self._margin) // 2
             dropped = np.convolve(dropped, self._margin)[reach : reach + len(samples)] > 0
-            self._reports.count("glitch", "in glitches or bursts were not learnt from", int(dropped.sum()))
+            self._reports.count("glitch", int(dropped.sum()))
         self.refused = self.refused + len(samples) if dropped.mean() > 0.5 else 0
         centred[far] *= np.sqrt(limit / radii[far])[:, None]
         return centred[~dropped] + whitening.mean

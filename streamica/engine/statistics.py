@@ -6,7 +6,9 @@ pair that the tracked model has left mixed.
 """
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
+from streamica.engine.conditioning import Conditioner
 from streamica.engine.reports import Reports
 from streamica.engine.sliding_likelihood import SlidingLikelihood
 from streamica.engine.sliding_moments import SlidingMoments
@@ -27,19 +29,26 @@ _WELL_FOUND_DB = 15.0
 class Statistics:
     """The window's whitening, and the sums or samples that go with it."""
 
-    def __init__(self, window: Window, settings: Settings, reports: Reports, inherited: Model | None) -> None:
+    def __init__(
+        self,
+        window: Window,
+        settings: Settings,
+        reports: Reports,
+        inherited: Model | None,
+        conditioner: Conditioner,
+    ) -> None:
         self.whitening: Whitening | None = None  # a recent one, over all channels
         self.variances = np.ones(1)
         self.fitted = False  # the latest model belongs to this window
         self._window, self._settings, self._reports = window, settings, reports
+        self._conditioner = conditioner
         self._moments = SlidingMoments(window)
         self._likelihood: SlidingLikelihood | None = None
         # After a restart, the old model's sums stand in for the samples that the window does not yet have.
         self._inherited = inherited if inherited and "likelihood" in inherited.resume else None
-        self._used, self._rounding = np.ones(0, bool), np.zeros(0)
+        self._used = np.ones(0, bool)
         self._whitened_at = self._thorough_at = self._thorough_count = 0
-        self._epoch = self._rank_lost = 0
-        self._noted: set[str] = set()
+        self._epoch = 0
 
     def start_over(self) -> None:
         """The channels, the rank or the mixing are no longer those of the latest model."""
@@ -49,13 +58,14 @@ class Statistics:
         if self._window.taken:
             self._inherited = None
 
-    def update(self, used: np.ndarray, rounding: np.ndarray) -> None:
-        """Renew the whitening when the window has moved on enough to matter."""
-        self._used, self._rounding = used, rounding
+    def update(self, used: np.ndarray) -> Whitening | None:
+        """Renew the whitening when the window has moved on enough to matter, and return it if so."""
+        self._used = used
         if used.any() and (
             not self.whitening or self._window.taken - self._whitened_at > self._window.count / 24
         ):
-            self._whiten()
+            return self._whiten()
+        return None
 
     def adopt(self, model: Model) -> bool:
         """Returns whether `model` was solved from this window."""
@@ -90,7 +100,7 @@ class Statistics:
         if not self._settings.refine:
             return not self._keeps_moments()
         if window.count < _YOUNG * len(model.ids) and not window.full:
-            return window.count >= 1.25 * self._thorough_count
+            return window.count >= 1.15 * self._thorough_count
         if model.resume.get("stuck") and window.taken - self._thorough_at >= window.count / 2:
             return True
         return window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
@@ -124,10 +134,11 @@ class Statistics:
         # A glitch among the first samples had nothing to be screened against. Now it has.
         if self._settings.robust and not window.full and window.count < 40_000:
             glitches = ruling_episodes(signals)
-            if 0 < glitches.sum() < window.count / 3:
-                self._reports.count(
-                    "glitch", "in glitches or bursts were not learnt from", int(glitches.sum())
-                )
+            if glitches.any():
+                reach = self._conditioner.ringing // 2
+                glitches = maximum_filter1d(glitches, 2 * reach + 1, origin=reach)
+            if 0 < glitches.sum() < window.count / 2:
+                self._reports.count("glitch", int(glitches.sum()))
                 sound = window.latest(window.count)[~glitches]
                 window.forget_before(window.taken)
                 window.append(sound)
@@ -145,19 +156,15 @@ class Statistics:
     def _whiten(self) -> Whitening:
         centre, covariance = self._window.mean_and_covariance()
         used, before = self._used, self.whitening
-        rounding = self._rounding + self._rounding.any() * 1.2e-7 * np.sqrt(np.abs(covariance.diagonal()))
-        if used.all():
-            whitening = whiten_covariance(centre, covariance, rounding)
-        else:
-            whitening = whiten_covariance(centre[used], covariance[used][:, used], rounding[used])
+        sizes = np.abs(self._conditioner.raw_mean) + np.sqrt(np.abs(covariance.diagonal()))
+        rounding = sizes * np.finfo(np.float32 if self._conditioner.single_precision else np.float64).eps
+        rank = len(before.whitener) if before else None
+        whitening = whiten_covariance(centre[used], covariance[used][:, used], rounding[used], rank)
+        if not used.all():
             whitening = whitening.spread_over(used, centre)
         if before and len(before.whitener) != len(whitening.whitener):
             self.start_over()
         self.whitening, self._whitened_at = whitening, self._window.taken
         self.variances = np.where(used & (covariance.diagonal() > 0), covariance.diagonal(), np.inf)
-        if len(whitening.remainder) != self._rank_lost:
-            self._rank_lost = len(whitening.remainder)
-            self._reports.tell(
-                "rank", f"{used.sum()} channels in use hold {len(whitening.whitener)} components"
-            )
+
         return whitening

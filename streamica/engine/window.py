@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamica.ica.sample_checks import column_means
 from streamica.ica.whitening import Whitening, project
 
 _MOST_SLABS = 32
@@ -98,7 +99,7 @@ class Window:
     def _add_second_order(self, sums: np.ndarray, samples: np.ndarray) -> None:
         centred = samples - self._origin
         sums[:-1] += centred.T @ centred
-        sums[-1] += np.ones(len(centred)) @ centred
+        sums[-1] += len(centred) * column_means(centred)
 
 
 class SlabSums:

@@ -13,7 +13,7 @@ _STEPS_TO_KNOW = 16
 
 @kernel
 def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray) -> np.ndarray:
-    """Per channel: longest run with no new value, new values, their steps' energy, repeats at an extreme.
+    """Per channel: longest run with no new value, new values, their steps' energy, values at a rail.
 
     `last` (the latest finite value) and `run` carry over from one call to the next.
     """
@@ -37,9 +37,14 @@ def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray) -> np.ndarray
         low, high = np.inf, -np.inf
         for t in range(length):
             low, high = min(low, samples[t, c]), max(high, samples[t, c])
+        repeats = 0
         for t in range(1, length):
-            if samples[t, c] == samples[t - 1, c] and (samples[t, c] == low or samples[t, c] == high):
+            if samples[t, c] == low or samples[t, c] == high:
                 pinned[c] += 1
+            elif samples[t, c] == samples[t - 1, c]:
+                repeats += 1
+        if repeats > (length - pinned[c]) / 10:  # a coarse channel, whose every level is common
+            pinned[c] = 0
     return found
 
 
@@ -113,6 +118,16 @@ def filter_in_place(samples: np.ndarray, sections: np.ndarray, state: np.ndarray
 
 
 @kernel
+def column_means(samples: np.ndarray) -> np.ndarray:
+    """`samples.mean(axis=0)`, several times as fast for narrow arrays."""
+    means, share = np.zeros(samples.shape[1]), 1 / len(samples)
+    for t in range(len(samples)):
+        for c in range(samples.shape[1]):
+            means[c] += share * samples[t, c]
+    return means
+
+
+@kernel
 def radii_and_strides(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's squared length, and its squared distance from the sample before."""
     radii, strides = np.empty(len(white)), np.empty(len(white))
@@ -127,23 +142,23 @@ def radii_and_strides(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def misfit(covariance: np.ndarray, mean_size: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """Two signs that outputs are no longer separate, and their covariance with quiet ones made loud.
+def misfit(outputs: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """Signs that `outputs` are no longer separate.
 
-    The signs are their mean squared correlation and how far the typical one is from a Gaussian's E|y|.
+    Returns their mean squared correlation, how far each one's E|y| is from a Gaussian's, and their
+    covariance with the quiet ones made loud.
     """
-    count = len(covariance)
-    spread, gaps, lifted = np.empty(count), np.empty(count), np.empty((count, count))
+    length, count = outputs.shape
+    spread, gaps, lifted = np.empty(count), np.zeros(count), np.empty((count, count))
+    for t in range(length):
+        for p in range(count):
+            gaps[p] += abs(outputs[t, p])
     for p in range(count):
         spread[p] = math.sqrt(covariance[p, p] + 1e-12)
-        gaps[p] = abs(mean_size[p] / spread[p] - math.sqrt(2 / math.pi))
-    dependence = typical_gap = 0.0
+        gaps[p] = min(max(gaps[p] / length / spread[p] - math.sqrt(2 / math.pi), -0.15), 0.15)
+    dependence = 0.0
     for p in range(count):
-        below = 0
         for q in range(count):
             dependence += (covariance[p, q] / (spread[p] * spread[q])) ** 2 if q < p else 0.0
             lifted[p, q] = covariance[p, q] / (min(spread[p], 1.0) * min(spread[q], 1.0))
-            below += 1 if gaps[q] < gaps[p] else 0
-        if below == count // 2:
-            typical_gap = gaps[p]
-    return dependence / max(1, count * (count - 1) // 2), typical_gap, lifted
+    return dependence / max(1, count * (count - 1) // 2), gaps, lifted

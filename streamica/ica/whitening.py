@@ -11,6 +11,7 @@ CHUNK = 1024  # samples at a time, so that intermediates stay in cache
 # A covariance squares the condition number: it cannot see amplitudes below this share of the largest.
 _COVARIANCE_RESOLUTION = 3e-7
 _TRUSTED_SPREAD = 1e-4
+_SIZEABLE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Whitening:
     mean: np.ndarray  # (n,)
     whitener: np.ndarray  # (k, n)
     dewhitener: np.ndarray  # (n, k)
-    # (n - k, n): the directions left out, each scaled by the least amplitude that would have kept it.
+    # (n - k, n): the directions left out, each scaled by a quarter of the amplitude that would have kept it.
     remainder: np.ndarray
 
     @cached_property
@@ -73,18 +74,24 @@ def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
         spread, axes = np.pad(singular, (0, len(scale) - len(singular))) / np.sqrt(len(samples)), rows.T
     precision = np.finfo(samples.dtype if samples.dtype == np.float32 else np.float64).eps
     rounding = precision * np.where(np.diag(covariance) > 0, np.abs(mean) + scale, 0)
-    whitening = _keep_resolved(mean, scale, spread, axes, rounding, np.finfo(np.float64).eps)
+    whitening = _keep_resolved(mean, scale, spread, axes, rounding, 2 * np.finfo(np.float64).eps * spread[0])
     return _strongest(whitening, n_components)
 
 
 def whiten_covariance(
-    mean: np.ndarray, covariance: np.ndarray, rounding: np.ndarray | float = 0.0
+    mean: np.ndarray, covariance: np.ndarray, rounding: np.ndarray | float = 0.0, rank: int | None = None
 ) -> Whitening:
-    """Whiten from a covariance. `rounding` is each channel's resolution, in its own units."""
+    """Whiten from a covariance. `rounding` is each channel's resolution, in its own units.
+
+    A `rank` that held before is exceeded only by a direction that is sizeable beside the others.
+    """
     scale = _channel_scale(covariance)
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
     spread = np.sqrt(np.maximum(variances[::-1], 0))
-    return _keep_resolved(mean, scale, spread, axes[:, ::-1], rounding, _COVARIANCE_RESOLUTION)
+    floor = np.full(len(scale), 2 * _COVARIANCE_RESOLUTION * spread[0])
+    if rank:
+        floor[rank:] = np.maximum(floor[rank:], _SIZEABLE * spread[rank - 1])
+    return _keep_resolved(mean, scale, spread, axes[:, ::-1], rounding, floor)
 
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
@@ -116,13 +123,13 @@ def _keep_resolved(
     spread: np.ndarray,
     axes: np.ndarray,
     rounding: np.ndarray | float,
-    resolution: float,
+    floor: np.ndarray | float,
 ) -> Whitening:
-    floor = np.maximum(np.linalg.norm(axes.T * (rounding / scale), axis=1), 2 * resolution * spread[0])
+    floor = np.maximum(np.linalg.norm(axes.T * (rounding / scale), axis=1), floor)
     kept = spread > floor
     if not kept.any():
         raise InputError("every channel is constant, so there is nothing to separate. Check the input.")
-    rows = axes.T / scale / np.maximum(spread, floor)[:, None]
+    rows = axes.T / scale / np.where(kept, spread, floor / 4)[:, None]
     return Whitening(mean, rows[kept], scale[:, None] * axes[:, kept] * spread[kept], rows[~kept])
 
 

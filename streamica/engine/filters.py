@@ -1,0 +1,90 @@
+"""The learning path's mains notch and high-pass. Every channel gets the same, so the mixing is unchanged."""
+
+import math
+
+import numpy as np
+
+from streamica.engine.schedule import highpass_hz
+from streamica.ica.sample_checks import filter_in_place
+from streamica.ica.whitening import Whitening
+from streamica.records import StreamInfo
+from streamica.settings import Settings
+
+_NOTCH_WIDTH_HZ = 2.0
+_NOTCH_HARMONICS = 3
+_SHORTEST_LEVELLED = 100  # samples: the mean of fewer is itself a noise
+_MOST_WANDER = 50.0  # bounds how long one jolt keeps the high-pass on
+
+
+class Filters:
+    """Filters one chunk after another.
+
+    A causal high-pass smears each sample over its successors, which makes sources more Gaussian and costs
+    about 2 dB. So by default, while chunk means wander no more than white noise would, each chunk only loses
+    its own mean.
+    """
+
+    def __init__(self, info: StreamInfo, settings: Settings) -> None:
+        self.corner_hz = highpass_hz(info, settings)
+        self._notch = _notch(settings.notch_hz, info.sample_rate)
+        self._highpass = _highpass(self.corner_hz, info.sample_rate)
+        self._notch_state = np.zeros((len(self._notch), 2, len(info.channels)))
+        self._highpass_state = np.zeros((len(self._highpass), 2, len(info.channels)))
+        self._may_level = settings.highpass_hz is None
+        self._last_mean: np.ndarray | None = None
+        self._wander = 1.0  # of the chunk means, as a multiple of white noise's
+        self._steady = False
+
+    def reset(self, channels: np.ndarray | slice) -> None:
+        self._notch_state[:, :, channels] = self._highpass_state[:, :, channels] = 0
+        self._last_mean = None
+
+    def apply(self, samples: np.ndarray, mean: np.ndarray, whitening: Whitening | None) -> np.ndarray:
+        """Filter a copy of `samples`, whose mean is `mean`. With no `whitening`, go on as before."""
+        samples = samples.copy()
+        filter_in_place(samples, self._notch, self._notch_state)
+        if not self.corner_hz:
+            return samples
+        levelled = samples - mean
+        filter_in_place(samples, self._highpass, self._highpass_state)
+        if not self._may_level or len(samples) < _SHORTEST_LEVELLED:
+            return samples
+        ordinary = self._watch(levelled, mean, whitening) if whitening else True
+        return levelled if ordinary and self._steady else samples
+
+    def _watch(self, levelled: np.ndarray, mean: np.ndarray, whitening: Whitening) -> bool:
+        """Follow the wander. Returns False for a chunk so loud that its mean says nothing."""
+        white, count = levelled @ whitening.all_rows.T, len(whitening.whitener)
+        if np.vdot(white, white) > (2 * count + 4) * len(white):
+            return False
+        if self._last_mean is not None:
+            step = whitening.all_rows @ (mean - self._last_mean)
+            self._wander += (min(step @ step * len(white) / (2 * count), _MOST_WANDER) - self._wander) / 8
+            self._steady = self._wander < 1.3 + 1.5 / math.sqrt(count)
+        self._last_mean = mean
+        return True
+
+
+def _highpass(corner_hz: float, rate: float) -> np.ndarray:
+    """Third-order Butterworth: a second-order one lets through the curvature of a large drift."""
+    if not corner_hz:
+        return np.empty((0, 5))
+    angle = 2 * math.pi * corner_hz / rate
+    gain, warped = (1 + math.cos(angle)) / 2, math.tan(angle / 2)
+    first_order = np.array([1, -1, 0, warped - 1, 0]) / (1 + warped)
+    return np.array([_biquad((gain, -2 * gain, gain), angle, math.sin(angle) / 2), first_order])
+
+
+def _notch(mains_hz: float | None, rate: float) -> np.ndarray:
+    damping = math.tan(math.pi * min(_NOTCH_WIDTH_HZ / rate, 0.1))
+    angles = [
+        2 * math.pi * (1 + harmonic) * mains_hz / rate for harmonic in range(_NOTCH_HARMONICS) if mains_hz
+    ]
+    sections = [
+        _biquad((1.0, -2 * math.cos(angle), 1.0), angle, damping) for angle in angles if angle < math.pi
+    ]
+    return np.array(sections).reshape(-1, 5)
+
+
+def _biquad(numerator: tuple[float, float, float], angle: float, damping: float) -> np.ndarray:
+    return np.array([*numerator, -2 * math.cos(angle), 1 - damping]) / (1 + damping)
