@@ -9,8 +9,7 @@ import numpy as np
 from streamica import wire
 from streamica.records import Block
 
-BATCH_BYTES = 2**20
-
+_BATCH_BYTES = 2**20
 _MOST_IN_FLIGHT = 8
 _MOST_BYTES = 64 * 2**20
 _MOST_WAIT_S = 20.0
@@ -49,7 +48,7 @@ class Backlog:
             self.seal()
         self._gathered.append(block)
         self._gathered_bytes += wire.cost(block.samples.nbytes)
-        if self._gathered_bytes >= BATCH_BYTES:
+        if self._gathered_bytes >= _BATCH_BYTES:
             self.seal()
 
     def seal(self) -> None:

@@ -64,7 +64,7 @@ class _Gateway:
             "listen", producers.socket, config.listen or (None if config.input else sockets.DEFAULT_LISTEN)
         )
         self._bind("control", commands.socket, config.control or "tcp://127.0.0.1:*")
-        self._moments = Host(context)
+        self._moments = Host(context, "moments")
         guard.bind(self._moments.socket, str(config.stages.moments))
 
         folder = stack.enter_context(StateFolder(config.state)) if config.state else None

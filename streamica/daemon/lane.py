@@ -10,10 +10,11 @@ import numpy as np
 
 from streamica import wire
 from streamica.daemon.accounts import Accounts
-from streamica.daemon.backlog import BATCH_BYTES, Backlog
+from streamica.daemon.backlog import Backlog
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.demixer import Demixer
 from streamica.engine.schedule import check_interval
+from streamica.net.publisher import LARGEST_BLOCK_BYTES
 from streamica.records import Block, Event, Model, StreamInfo
 from streamica.settings import Settings
 
@@ -115,7 +116,7 @@ class Lane:
         return self._settled >= index and self.newest is self.demixer.model
 
     def _pieces(self, block: Block) -> Iterator[Block]:
-        """Cut at each check, and small enough that a heavy stream's turn is short."""
-        rows = BATCH_BYTES // block.samples[0].nbytes
+        """Cut at each check, and small enough to publish, which also keeps a heavy stream's turn short."""
+        rows = LARGEST_BLOCK_BYTES // block.samples[0].nbytes
         for piece in block.split(self._interval):
             yield from piece.split(rows) if len(piece.samples) > rows else [piece]

@@ -23,7 +23,7 @@ _ORPHAN_S = 60.0  # how long a stream's model is kept for a restarted gateway to
 
 
 def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard) -> None:
-    gateway, solver = Guest(context), Host(context)
+    gateway, solver = Guest(context), Host(context, "solver")
     guard.bind(solver.socket, str(config.stages.solver))
     guard.connect(gateway.socket, str(config.stages.moments))
     warm_up()

@@ -26,9 +26,10 @@ _log = logging.getLogger(__name__)
 class Host:
     """The end that binds."""
 
-    def __init__(self, context: zmq.Context) -> None:
+    def __init__(self, context: zmq.Context, guest_name: str) -> None:
         self.socket = sockets.create(zmq.ROUTER, context, router_mandatory=1, **sockets.ACKNOWLEDGED)
         self.greeting: wire.Fields = {}
+        self._guest_name = guest_name
         self._guest = b""
         self._heard = 0.0
         self._restarts = 0
@@ -44,6 +45,7 @@ class Host:
     def send(self, kind: str, stream: str, fields: wire.Fields) -> bool:
         if self._guest and not sockets.send(self.socket, [self._guest, *wire.encode(kind, stream, fields)]):
             self._guest = b""
+            _log.warning("lost the %s stage", self._guest_name)
         return self.connected
 
     def accept(self, frames: wire.Frames) -> list[Message]:
@@ -57,6 +59,8 @@ class Host:
         greeting, joined = messages[0][2], peer != self._guest
         if joined and self.send("probe", "", {}):
             return []
+        if joined:
+            _log.info("the %s stage has joined", self._guest_name)
         self._restarts += bool(self.greeting) and greeting.get("instance") != self.greeting.get("instance")
         self._guest, self.greeting, self._heard = peer, greeting, time.monotonic()
         return [("joined", "", greeting)] if joined else []

@@ -7,8 +7,12 @@ import zmq
 from streamica import wire
 from streamica.net import sockets
 
-_QUEUE_BYTES = 256 * 2**20  # for one subscriber
-_FEWEST_QUEUED, _MOST_QUEUED = 64, 50_000
+LARGEST_BLOCK_BYTES = 128 * 2**10
+
+# ZeroMQ counts messages, not bytes. Never change the count on an open socket: libzmq 4.3.5 then crashes
+# if a peer is disconnecting.
+_QUEUED_MESSAGES = 256 * 2**20 // LARGEST_BLOCK_BYTES
+_STALLED_MS = 120_000  # then a TCP subscriber is cut off, which frees its queue of models, however large
 _LARGEST_SUBSCRIPTION = 4096
 _NOT_DATA = (b"status/", b"finished/")
 
@@ -19,7 +23,13 @@ class Publisher:
     def __init__(self, context: zmq.Context, lossless: bool = False) -> None:
         # With XPUB_NODROP a full queue is an error that can be counted, rather than a silent loss.
         self.socket = sockets.create(
-            zmq.XPUB, context, xpub_verbose=1, xpub_nodrop=1, maxmsgsize=_LARGEST_SUBSCRIPTION
+            zmq.XPUB,
+            context,
+            xpub_verbose=1,
+            xpub_nodrop=1,
+            maxmsgsize=_LARGEST_SUBSCRIPTION,
+            sndhwm=_QUEUED_MESSAGES,
+            tcp_maxrt=0 if lossless else _STALLED_MS,
         )
         self.held: deque[wire.Frames] = deque()
         self.overflows = 0
@@ -27,8 +37,6 @@ class Publisher:
         self._prefixes: set[bytes] = set()
         self._wanted: dict[tuple[str, str], bool] = {}
         self._retained: dict[tuple[str, str], wire.Fields] = {}
-        self._largest = 1
-        self._size_queues()
 
     @property
     def has_audience(self) -> bool:
@@ -44,10 +52,7 @@ class Publisher:
 
     def publish(self, kind: str, stream: str, fields: wire.Fields) -> None:
         if self.wants(kind, stream):
-            self.held.append(frames := wire.encode(kind, stream, fields))
-            if len(frames[1]) > self._largest:
-                self._largest = len(frames[1])
-                self._size_queues()
+            self.held.append(wire.encode(kind, stream, fields))
             self.flush()
 
     def retain(self, kind: str, stream: str, fields: wire.Fields) -> None:
@@ -82,8 +87,3 @@ class Publisher:
             for (kind, stream), fields in self._retained.items():
                 if wire.topic(kind, stream).startswith(prefix):
                     self.publish(kind, stream, fields)
-            self._size_queues()  # a new connection starts with the length that was set at bind
-
-    def _size_queues(self) -> None:
-        """ZeroMQ counts messages, not bytes, so the largest message so far sets the queues' length."""
-        self.socket.sndhwm = min(max(_QUEUE_BYTES // self._largest, _FEWEST_QUEUED), _MOST_QUEUED)

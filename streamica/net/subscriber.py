@@ -20,8 +20,7 @@ SAMPLE_KINDS = ("input", "sources", "cleaned")
 KINDS = ("stream", "model", "event", "status", *SAMPLE_KINDS)
 
 _RECORDS: dict[str, type] = {"stream": StreamInfo, "model": Model, "event": Event}
-_QUEUED_MESSAGES = 64  # few: the daemon's own queue is the one that is sized in bytes
-_LAST_SAMPLES_S = 2.0
+_REPLAY_SILENCE_S = 15.0  # a daemon sends its status every second
 
 
 @dataclass(frozen=True)
@@ -80,11 +79,13 @@ class Subscriber:
         self._poller = zmq.Poller()
         self._sockets: dict[str, zmq.Socket] = {}
         self._finished_sockets: set[zmq.Socket] = set()
+        self._is_replay = False
         self._follows_daemon = samples_endpoint is None
         self._endpoint = endpoint
         try:
-            self._subscribe(endpoint, ["status", *self._kinds.difference(SAMPLE_KINDS)])
             self._subscribe_to_samples(samples_endpoint or endpoint)
+            # The daemon answers subscriptions in order: a stream comes before its model, and a status last.
+            self._subscribe(endpoint, [kind for kind in _RECORDS if kind in self._kinds] + ["status"])
         except InputError:
             self.close()
             raise
@@ -93,12 +94,12 @@ class Subscriber:
         """The next message; None after `timeout` seconds, or once a replay has finished."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not self._ready and not self.finished:
-            wait = min(max(deadline - time.monotonic(), 0), _LAST_SAMPLES_S)
+            wait = min(max(deadline - time.monotonic(), 0), _REPLAY_SILENCE_S)
             readable = self._poller.poll(math.ceil(wait * 1000))
             for socket, _ in readable:
                 self._take(socket)
-            if not readable and self._finished_sockets and wait == _LAST_SAMPLES_S:
-                self.finished = True  # the other endpoint's last word was lost
+            if not readable and self._is_replay and wait == _REPLAY_SILENCE_S:
+                self.finished = True  # it was stopped, or ended while this subscriber was far behind
             if not readable and time.monotonic() >= deadline:
                 break
         return self._ready.popleft() if self._ready else None
@@ -118,15 +119,13 @@ class Subscriber:
 
     def _subscribe(self, endpoint: str, kinds: Iterable[str]) -> None:
         if endpoint not in self._sockets:
-            socket = self._sockets[endpoint] = sockets.create(zmq.SUB, rcvhwm=_QUEUED_MESSAGES)
+            socket = self._sockets[endpoint] = sockets.create(zmq.SUB)
             connect(socket, endpoint, self._key)
             self._poller.register(socket, zmq.POLLIN)
-        # ZeroMQ sends subscriptions in this order, so "stream" is replayed before "model".
-        for kind in sorted(kinds, key=lambda kind: kind != "stream"):
+        for kind in ["finished", *kinds]:
             every_stream = self._stream is None or kind in ("status", "finished")
             prefix = f"{kind}/".encode() if every_stream else wire.topic(kind, self._stream or "")
             self._sockets[endpoint].subscribe(prefix)
-        self._sockets[endpoint].subscribe(wire.topic("finished"))
 
     def _subscribe_to_samples(self, endpoint: str) -> None:
         if kinds := self._kinds.intersection(SAMPLE_KINDS):
@@ -141,6 +140,8 @@ class Subscriber:
             self._ready.append(Message(kind, stream, block, fields))
         elif kind == "position":
             end = wire.read(fields, "end", int)
+            if fields.get("version") is None:  # a new stream of this name has no sources yet
+                self._ends.pop(("sources", stream), None)
             for sample_kind in SAMPLE_KINDS:
                 if (sample_kind, stream) in self._ends:
                     self._account(sample_kind, stream, end, end)
@@ -148,6 +149,7 @@ class Subscriber:
             self._finished_sockets.add(socket)
             self.finished = len(self._finished_sockets) == len(self._sockets)
         elif kind == "status":
+            self._is_replay = wire.read(fields, "replay", bool, default=False)
             self._follow(fields)
             if kind in self._kinds:
                 self._ready.append(Message(kind, stream, fields, fields))

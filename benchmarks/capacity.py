@@ -1,0 +1,73 @@
+"""Stream in real time at the sizes that two cores should carry, and count late and lost samples."""
+
+import contextlib
+import time
+from typing import Any
+
+import numpy as np
+
+from benchmarks import harness
+from benchmarks._daemon import PATIENCE_S, Daemon, mixture
+from streamica import Producer, Subscriber
+
+BLOCK_S = 0.04
+LATE_S = 0.1
+
+
+def main(quick: bool) -> None:
+    loads = [(20, 32, 250, 10)] if quick else [(100, 32, 250, 180), (1, 256, 1000, 180)]
+    harness.print_table(f"Capacity; late is over {LATE_S * 1000:.0f} ms", (measure(*load) for load in loads))
+
+
+def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, Any]:
+    """The producers and the subscriber run in this process, on the same cores as the daemon."""
+    rows, count = round(BLOCK_S * rate), seconds * rate
+    samples, _ = mixture(channels, count)
+    with Daemon(tcp=True) as daemon, contextlib.ExitStack() as stack:
+        subscriber = stack.enter_context(Subscriber(daemon.ready().publish, kinds=["cleaned"]))
+        producers = [
+            stack.enter_context(Producer(daemon.listen, channels, rate, name=f"s{number}"))
+            for number in range(streams)
+        ]
+        delays: list[float] = []
+        arrived = 0
+
+        def receive(timeout: float) -> bool:
+            nonlocal arrived
+            if (message := subscriber.receive(timeout)) and message.kind == "cleaned":
+                delays.append(time.monotonic() - message.value.timestamps[0])
+                arrived += len(message.value.samples)
+            return message is not None
+
+        cpu_before, began = _cpu_seconds(daemon), time.monotonic()
+        for turn in range(count // rows * streams):
+            due, (block, number) = began + turn * BLOCK_S / streams, divmod(turn, streams)
+            while receive(0) or time.monotonic() < due:
+                time.sleep(max(min(due - time.monotonic(), 0.002), 0))
+            first = (block + number * 37) % (count // rows) * rows
+            # Streams start at other phases of the refit interval, as independent devices do.
+            start = None if block else number * rate // streams // rows * rows
+            producers[number].send(samples[first : first + rows], np.full(rows, due), start)
+        cores = {
+            name: (cpu - cpu_before.get(name, 0)) / seconds for name, cpu in _cpu_seconds(daemon).items()
+        }
+        lanes = daemon.status()["streams"].values()
+        while arrived < count * streams and receive(PATIENCE_S / 30):
+            pass
+    refits, skipped = (sum(lane[key] for lane in lanes) for key in ("refits", "refits_skipped"))
+    return {
+        "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s",
+        "lost": count * streams - arrived,
+        "not learnt": sum(lane["dropped_samples"] for lane in lanes),
+        "late blocks": int(np.sum(np.array(delays) > LATE_S)),
+        "median, ms": 1e3 * np.median(delays),
+        "p99, ms": 1e3 * np.percentile(delays, 99),
+        "worst, ms": 1e3 * max(delays),
+        "refits made, %": 100 * refits / max(refits + skipped, 1),
+        **{f"{name} cores": cores[name] for name in ("gateway", "moments")},
+        "solver cores": sum(cores.get(name, 0) for name in ("solver", "worker", "worker 2")),
+    }
+
+
+def _cpu_seconds(daemon: Daemon) -> dict[str, float]:
+    return {name: sum(process.cpu_times()[:2]) for name, process in daemon.family().items()}

@@ -1,0 +1,174 @@
+"""The gateway's answers to producers and to `ctl`, with no process and no connection."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import zmq
+
+from benchmarks._daemon import mixture
+from streamica import Separator, wire
+from streamica.daemon.config import Config
+from streamica.daemon.control import take_command
+from streamica.daemon.ingest import Ingest
+from streamica.daemon.lanes import Lanes
+from streamica.daemon.memory import Memory
+from streamica.daemon.messages import Progress
+from streamica.daemon.outputs import Outputs
+from streamica.daemon.requests import TryAgain
+from streamica.errors import StreamicaError
+from streamica.net.link import Host
+from streamica.net.publisher import Publisher
+
+HELLO = {"session": "one", "channels": ["ch1", "ch2"], "sample_rate": 100.0}
+
+
+@pytest.fixture
+def gateway():
+    context = zmq.Context()
+
+    def build(**values):
+        config, publisher = Config.checked(values), Publisher(context)
+        outputs = Outputs(publisher, publisher, None, config.lsl)
+        made = SimpleNamespace(sent=[], gone=set())
+        made.lanes = Lanes(config, outputs, Memory(None, post=None), Host(context, "moments"))
+        made.ingest = Ingest(
+            config, made.lanes, lambda peer, reply: made.sent.append(reply) or peer not in made.gone
+        )
+        return made
+
+    yield build
+    context.destroy()
+
+
+def over_the_wire(kind, stream, fields):
+    return wire.decode(wire.encode(kind, stream, fields))
+
+
+def say(gateway, kind, peer=b"1", stream="s", **fields):
+    reply = gateway.ingest.take(peer, *over_the_wire(kind, stream, fields))
+    return reply and reply[2]
+
+
+def work(gateway):
+    while stirred := gateway.lanes.take_stirred():
+        for lane in stirred:
+            if lane.has_work:
+                lane.step()
+            gateway.lanes.advance(lane)
+
+
+def report(gateway, **progress):
+    lane = gateway.lanes.get("s")
+    fields = wire.fields_of(Progress(lane.run, lane.position, True, **progress))
+    gateway.lanes.take_from_moments(*over_the_wire("progress", "s", fields))
+    work(gateway)
+
+
+def some_model():
+    separator = Separator(2, 100)
+    separator.push(mixture(2, 500)[0])
+    return separator.model
+
+
+def test_samples_are_acknowledged_only_once_they_are_processed(gateway):
+    gateway = gateway()
+    say(gateway, "hello", **HELLO)
+    say(gateway, "block", start=0, samples=np.ones((10, 2)))
+    gateway.ingest.acknowledge()
+    welcome = say(gateway, "hello", peer=b"reconnected", **HELLO)
+    assert not gateway.sent and (welcome["next"], welcome["done"]) == (10, 0)
+    work(gateway)
+    gateway.ingest.acknowledge()
+    assert gateway.sent == [("ack", "s", {"done": 10})]
+
+
+def test_a_lost_block_is_asked_for_again_but_a_declared_gap_is_taken(gateway):
+    gateway = gateway()
+    say(gateway, "hello", **HELLO)
+    with pytest.raises(TryAgain, match="Resend from 0"):
+        say(gateway, "block", start=10, samples=np.ones((10, 2)))
+    say(gateway, "block", start=10, after=0, samples=np.ones((10, 2)))
+    assert gateway.lanes.get("s").received == 20
+
+
+def test_a_producer_that_ignores_its_window_is_held_to_a_bound(gateway):
+    gateway = gateway()
+    say(gateway, "hello", **HELLO)
+    with pytest.raises(TryAgain, match="too much is unacknowledged"):
+        for number in range(100):
+            say(gateway, "block", start=number * 2**16, samples=np.ones((2**16, 2)))
+
+
+def test_a_name_is_taken_over_only_when_its_producer_has_gone_and_the_model_stays(gateway):
+    gateway = gateway()
+    say(gateway, "hello", **HELLO)
+    report(gateway, model=(model := some_model()))
+    with pytest.raises(TryAgain, match="another producer"):
+        say(gateway, "hello", peer=b"2", **HELLO | {"session": "two"})
+    gateway.gone.add(b"1")
+    say(gateway, "hello", peer=b"2", **HELLO | {"session": "two"})
+    assert gateway.lanes.get("s").demixer.model.version == model.version
+    with pytest.raises(TryAgain, match="hello first"):
+        say(gateway, "block", start=0, samples=np.ones((1, 2)))
+
+
+def test_a_silent_stream_is_closed_and_frees_its_place(gateway):
+    gateway = gateway(limits={"streams": 1, "idle_s": 1e-9})
+    say(gateway, "hello", **HELLO)
+    with pytest.raises(StreamicaError, match="limit of 1 streams"):
+        say(gateway, "hello", stream="t", **HELLO)
+    gateway.ingest.expire()
+    work(gateway)
+    assert say(gateway, "hello", stream="t", **HELLO)["next"] == 0
+
+
+@pytest.mark.parametrize(
+    ("limits", "hello", "reason"),
+    [
+        ({"channels": 1}, {}, "2 channels is over the limit of 1"),
+        ({"window_bytes": 1000}, {}, "limits.window_bytes"),
+        ({}, {"settings": {"windows_s": 5}}, "Did you mean 'window_s'"),
+        ({}, {"settings": {"remove": ["nose"]}}, "cannot remove 'nose'"),
+        ({}, {"sample_rate": -1}, "sample rate"),
+        ({}, {"channels": ["x" * 1000]}, "characters long"),
+    ],
+)
+def test_a_stream_past_a_limit_is_refused_with_the_reason(gateway, limits, hello, reason):
+    gateway = gateway(limits=limits)
+    with pytest.raises(StreamicaError, match=reason):
+        say(gateway, "hello", **HELLO | hello)
+    assert not list(gateway.lanes)
+
+
+def test_a_stream_that_cannot_be_learnt_is_closed_and_its_producer_told(gateway):
+    gateway = gateway()
+    say(gateway, "hello", **HELLO)
+    report(gateway, refusal="no memory for it.")
+    gateway.ingest.expire()
+    assert gateway.sent == [("refused", "s", {"reason": "no memory for it.", "retry": False})]
+    assert not list(gateway.lanes)
+
+
+def test_the_configuration_has_the_last_word_on_settings(gateway):
+    gateway = gateway(settings={"refit_s": 2, "notch_hz": 20}, streams={"s": {"solver": "labica"}})
+    say(gateway, "hello", **HELLO, settings={"refit_s": 3, "solver": "jacobi"})
+    settings = gateway.lanes.get("s").settings
+    assert (settings.notch_hz, settings.refit_s, settings.solver) == (20, 3, "labica")
+
+
+def test_what_ctl_asked_for_outlasts_the_producer(gateway):
+    gateway = gateway()
+
+    def ctl(kind, *entries):
+        return take_command(gateway.lanes, b"", kind, "", {"entries": list(entries)})[2]["removed"]
+
+    say(gateway, "hello", **HELLO)
+    report(gateway, model=(model := some_model()))
+    assert ctl("remove", model.ids[0]) == model.ids[:1] and ctl("remove", model.ids[1]) == model.ids
+    with pytest.raises(StreamicaError, match="no component has id 99"):
+        ctl("remove", 99)
+    say(gateway, "close")
+    work(gateway)
+    say(gateway, "hello", **HELLO | {"session": "two"})
+    assert ctl("keep", model.ids[0]) == model.ids[1:] and ctl("keep") == ()

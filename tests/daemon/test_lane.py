@@ -1,0 +1,142 @@
+"""The gateway's and the moments stage's state for one stream, joined in memory."""
+
+import numpy as np
+import pytest
+
+from benchmarks._daemon import mixture
+from streamica import Separator
+from streamica.daemon import backlog
+from streamica.daemon.lane import Lane
+from streamica.daemon.learning import Learning
+from streamica.engine.learner import Learner
+from streamica.engine.solver import solve
+from streamica.records import Block, StreamInfo
+from streamica.settings import Settings
+
+INFO = StreamInfo(("a", "b", "c", "d"), 100.0)
+SAMPLES, _ = mixture(4, 3000)
+
+
+def make_lane(live):
+    return Lane(INFO, Settings(), live, "origin")
+
+
+def hear(lane, progress):
+    if model := lane.take_progress(progress):
+        lane.adopt(model)
+
+
+def learn(lane, learning):
+    while lane.backlog.ready or learning.waiting:
+        for batch in lane.backlog.release():
+            learning.add(batch)
+        hear(lane, learning.learn())
+
+
+def refit(lane, learning):
+    if learning.wants_solver:
+        learning.begin_solve()
+        hear(lane, learning.end_solve(solve(learning.solving), 0.01))
+
+
+def drain(lane):
+    applied = []
+    while lane.has_work:
+        applied.append(lane.step())
+    return applied
+
+
+@pytest.mark.parametrize("size", [1, 37, 3000])
+def test_in_lockstep_any_block_size_gives_what_separator_gives(size):
+    lane = make_lane(live=False)
+    learning, separator, sources = Learning(lane.opening()), Separator.for_stream(INFO, Settings()), []
+    for block in Block(0, SAMPLES).split(size):
+        lane.offer(block)
+    while lane.has_work:
+        sources += [applied.sources for applied in drain(lane) if applied.sources is not None]
+        learn(lane, learning)
+        refit(lane, learning)
+    expected = separator.push(SAMPLES).sources
+    assert lane.demixer.model.version == separator.model.version
+    np.testing.assert_array_equal(lane.demixer.model.unmixing, separator.model.unmixing)
+    np.testing.assert_allclose(np.concatenate(sources), expected[~np.isnan(expected[:, 0])], atol=1e-9)
+
+
+def test_lockstep_waits_at_a_check_and_a_live_lane_does_not():
+    for live, reached in ((False, 100), (True, 3000)):
+        lane = make_lane(live)
+        lane.offer(Block(0, SAMPLES))
+        assert drain(lane)[-1].block.end == reached
+
+
+def test_repeats_are_cut_and_gaps_are_counted():
+    lane = make_lane(live=True)
+    for start, end in [(0, 10), (0, 10), (5, 20), (30, 40)]:
+        lane.offer(Block(start, SAMPLES[start:end], np.arange(start, end, dtype=float)))
+    applied = drain(lane)
+    assert [(one.after, one.block.start, one.block.end) for one in applied] == [
+        (0, 0, 10),
+        (10, 10, 20),
+        (20, 30, 40),
+    ]
+    assert applied[1].block.timestamps[0] == 10 and (applied[1].block.samples == SAMPLES[10:20]).all()
+    report = lane.accounts.report(lane.position, 0)
+    assert (report["samples"], report["repeated_samples"], report["missing_samples"]) == (30, 15, 10)
+
+
+def test_with_no_moments_stage_a_live_lane_stays_bounded_and_counts_what_goes_unlearnt(monkeypatch):
+    monkeypatch.setattr(backlog, "_MOST_BYTES", 20_000)
+    lane = make_lane(live=True)
+    lane.offer(Block(0, SAMPLES))
+    assert drain(lane)[-1].block.end == 3000
+    kept = list(lane.backlog.release())
+    assert len(kept) == 5 and kept[-1].end == 3000
+    assert lane.backlog.dropped_samples == 2500
+
+
+def test_a_busy_solver_costs_refits_and_the_status_says_so():
+    lane = make_lane(live=True)
+    learning = Learning(lane.opening())
+    lane.offer(Block(0, SAMPLES))
+    drain(lane)
+    learn(lane, learning)
+    refit(lane, learning)
+    report = lane.accounts.report(lane.position, 0)
+    assert report["refits"] == 1 and report["refits_skipped"] > 20 and report["overloaded"]
+    assert lane.demixer.model.valid_from == 3000
+
+
+def test_after_a_lost_connection_nothing_is_learnt_twice_and_the_lost_model_comes_back():
+    lane = make_lane(live=True)
+    learning = Learning(lane.opening())
+    lane.offer(Block(0, SAMPLES[:500]))
+    drain(lane)
+    for batch in lane.backlog.release():
+        learning.add(batch)
+        learning.learn()
+    learning.begin_solve()
+    learning.end_solve(solve(learning.solving), 0.01)
+    for batch in lane.backlog.in_flight():
+        learning.add(batch)
+    hear(lane, learning.reopen(lane.opening()))
+    assert not learning.waiting and not lane.backlog.in_flight()
+    assert lane.demixer.model is learning.model is not None
+
+
+def test_a_fault_in_learning_costs_the_window_but_not_the_model(monkeypatch):
+    lane = make_lane(live=True)
+    learning = Learning(lane.opening())
+    lane.offer(Block(0, SAMPLES[:1000]))
+    drain(lane)
+    learn(lane, learning)
+    refit(lane, learning)
+    before = lane.demixer.model
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "push", lambda *_: 1 / 0)
+        learning.add(Block(1000, SAMPLES[1000:1100]))
+        assert [event.kind for event in learning.learn().events] == ["fault"]
+    lane.offer(Block(1000, SAMPLES[1000:]))
+    drain(lane)
+    learn(lane, learning)
+    refit(lane, learning)
+    assert lane.demixer.model.version > before.version and lane.demixer.model.ids == before.ids

@@ -1,0 +1,60 @@
+import signal
+import subprocess
+
+import pytest
+
+from benchmarks._daemon import PATIENCE_S, STREAMICA, Daemon, collecting, is_running, mixture, wait_until
+from streamica import Producer
+
+SAMPLES, _ = mixture(4, 100)
+
+
+def of_kind(messages, kind):
+    return [message for message in messages if message.kind == kind]
+
+
+def send_until(producer, condition):
+    return wait_until(lambda: producer.send(SAMPLES) or condition(), "the stream")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_the_daemon(number):
+    with Daemon() as daemon:
+        family = daemon.ready().family()
+        everyone = family["supervisor"].children(recursive=True)
+        assert {"gateway", "moments", "solver", "worker"} <= family.keys()
+        daemon.process.send_signal(number)
+        assert daemon.process.wait(PATIENCE_S) == (-number if number == signal.SIGKILL else 0)
+        wait_until(lambda: not any(map(is_running, everyone)), "every process to end")
+        assert "Traceback" not in daemon.log
+
+
+def test_hung_stages_are_replaced_while_samples_flow_under_the_last_model():
+    with (
+        Daemon(config="hang_s = 3") as daemon,
+        collecting(daemon.ready().publish, ["model", "sources"]) as messages,
+        Producer(daemon.listen, 4, 100) as producer,
+    ):
+        send_until(producer, lambda: of_kind(messages, "model"))
+        hung = [daemon.family()[stage] for stage in ("moments", "solver")]
+        for process in hung:
+            process.suspend()
+        start = producer.position
+        send_until(producer, lambda: not any(map(is_running, hung)))
+        end, last = producer.position, of_kind(messages, "model")[-1].value
+        send_until(producer, lambda: of_kind(messages, "model")[-1].value.valid_from > end)
+        daemon.await_status(lambda status: status["stages"]["moments"]["restarts"])
+        assert "moments stage hung" in daemon.log and "solver stage hung" in daemon.log
+    meanwhile = [message for message in of_kind(messages, "sources") if start <= message.value.start < end]
+    assert sum(len(message.value.samples) for message in meanwhile) == end - start
+    assert meanwhile[len(meanwhile) // 2].version == last.version
+    assert of_kind(messages, "model")[-1].value.ids == last.ids
+
+
+def test_the_demo_ends_by_itself_with_the_sources_separated(tmp_path):
+    done = subprocess.run(
+        [*STREAMICA, "demo"], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    assert done.returncode == 0 and not done.stderr
+    last_row = [line for line in done.stdout.splitlines() if " of 16 " in line][-1]
+    assert last_row.startswith(" 120 s") and "16 of 16" in last_row

@@ -1,0 +1,119 @@
+"""A Producer against a daemon that the test plays by hand."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import zmq
+
+from streamica import Producer, wire
+from streamica.errors import InputError, ProtocolError, StreamicaError
+from streamica.net import sockets
+
+
+class Daemon:
+    def __init__(self, socket, thread):
+        self.socket, self.thread = socket, thread
+        socket.bind("tcp://127.0.0.1:*")
+        self.endpoint = socket.last_endpoint.decode()
+
+    def expect(self, wanted):
+        while self.socket.poll(60_000):
+            self.peer, *frames = sockets.receive(self.socket)
+            kind, _, fields = wire.decode(frames)
+            if kind == wanted:
+                return fields
+        raise TimeoutError(wanted)
+
+    def answer(self, kind, **fields):
+        self.socket.send_multipart([self.peer, *wire.encode(kind, "default", fields)])
+
+    def welcome(self, position=0):
+        hello = self.expect("hello")
+        self.answer("welcome", next=position, done=position, window_bytes=100_000, block_bytes=2400)
+        return hello
+
+    def connect(self, position=0, **options):
+        connecting = self.thread.submit(Producer, self.endpoint, 2, 100, **options)
+        self.welcome(position)
+        return connecting.result()
+
+
+@pytest.fixture
+def daemon():
+    with ThreadPoolExecutor(1) as thread, sockets.create(zmq.ROUTER) as socket:
+        yield Daemon(socket, thread)
+
+
+def test_what_is_not_acknowledged_is_sent_again(daemon):
+    producer = daemon.connect()
+    for number in range(3):
+        producer.send(np.full((10, 2), number))
+        daemon.expect("block")
+    daemon.answer("ack", done=10)
+    closing = daemon.thread.submit(producer.close)
+    while daemon.expect("hello")["start"] != 10:
+        pass
+    daemon.answer("welcome", next=20, done=20, window_bytes=100_000, block_bytes=2400)
+    block, _ = wire.read_block(daemon.expect("block"))
+    assert block.start == 20 and (block.samples == 2).all() and not closing.done()
+    daemon.answer("ack", done=30)
+    daemon.expect("close")
+
+
+def test_a_large_block_is_split_and_send_waits_for_room(daemon):
+    producer = daemon.connect()
+    sending = daemon.thread.submit(producer.send, np.ones((10_000, 2)))
+    end = 0
+    while end < 10_000:
+        block, after = wire.read_block(daemon.expect("block"))
+        assert after == block.start == end and block.samples.nbytes <= 2400
+        end = block.end
+    daemon.expect("hello")  # it is waiting
+    assert not sending.done()
+    daemon.answer("ack", done=end)
+    sending.result()
+    producer.close()
+
+
+def test_the_callers_buffer_may_be_reused_at_once(daemon):
+    producer, buffer = daemon.connect(), np.ones((5, 2), np.float32)
+    producer.send(buffer)
+    buffer[:] = 0
+    samples = wire.read_block(daemon.expect("block"))[0].samples
+    np.testing.assert_array_equal(samples, np.ones((5, 2), np.float32), strict=True)
+    daemon.answer("ack", done=5)
+    producer.close()
+
+
+def test_a_known_session_carries_on_where_the_daemon_is(daemon):
+    with daemon.connect(position=500, session="bench-3") as producer:
+        assert producer.position == 500
+
+
+def test_a_refusal_is_raised_with_its_reason(daemon):
+    connecting = daemon.thread.submit(Producer, daemon.endpoint, 2, 100)
+    daemon.expect("hello")
+    daemon.answer("refused", reason="too many streams.", retry=False)
+    with pytest.raises(ProtocolError, match="too many streams"):
+        connecting.result()
+
+
+def test_silence_is_an_error_that_names_the_endpoint(daemon):
+    with pytest.raises(StreamicaError, match=f"no answer from {daemon.endpoint}"):
+        Producer(daemon.endpoint, 2, 100, timeout=0.1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([np.ones((2, 5))], r"shape \(samples, 2\), not \(2, 5\)"),
+        ([np.ones(2)], "shape"),
+        ([[["a", "b"]]], "real numbers"),
+        ([np.ones((3, 2)), [0.0]], "as many timestamps"),
+        ([np.ones((3, 2)), None, -1], "start is -1"),
+    ],
+)
+def test_bad_blocks_are_refused_before_they_are_sent(daemon, arguments, message):
+    with daemon.connect() as producer, pytest.raises(InputError, match=message):
+        producer.send(*arguments)
