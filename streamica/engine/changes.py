@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamica.engine.drift import DriftWatch
 from streamica.ica.matching import unexplained_without_each
 from streamica.ica.sample_checks import column_means, misfit
 from streamica.records import Model
@@ -36,6 +37,7 @@ class Change:
 class _Span:
     samples: np.ndarray
     covariance: np.ndarray  # of the outputs
+    correlation: np.ndarray
     signs: tuple[float, float, float]  # dependence, emptiness, distance from Gaussian
 
 
@@ -45,6 +47,8 @@ class ChangeDetector:
     def __init__(self, sample_rate: float, baseline: np.ndarray | None = None) -> None:
         self.baseline = np.empty((0, 3)) if baseline is None else baseline  # the signs of ordinary spans
         self._span_length = max(100, round(0.9 * sample_rate))
+        self.lagging = False  # the latest span showed that the mixing drifts away from the model
+        self._drift = DriftWatch()
         self._ids: tuple[int, ...] = ()
         self._pieces: list[np.ndarray] = []
         self._gaps: np.ndarray | None = None  # on which side of a Gaussian each output usually lies
@@ -53,9 +57,9 @@ class ChangeDetector:
 
     def watch(self, samples: np.ndarray, mean: np.ndarray, model: Model) -> Change | None:
         if model.ids != (self._ids or model.ids):  # other components have other habits
-            self.baseline, self._gaps = self.baseline[:0], None
+            self.baseline, self._gaps, self._drift = self.baseline[:0], None, DriftWatch()
             self._odd.clear()
-        self._ids = model.ids
+        self._ids, self.lagging = model.ids, False
         self._pieces.append(samples)
         if sum(map(len, self._pieces)) < self._span_length:
             return None
@@ -64,6 +68,9 @@ class ChangeDetector:
         dependent, emptied, blurred = self._judge(span, model)
         self.suspicious = (dependent and emptied) or blurred
         if not (dependent or blurred):
+            self.lagging = self._drift.lags(
+                span.correlation, span.signs[0], len(span.samples), model.window_samples
+            )
             self._odd.clear()
             self.baseline = np.concatenate([self.baseline[1 - _BASELINE_SPANS :], [span.signs]])
             return None
@@ -139,8 +146,10 @@ class ChangeDetector:
     def _measure(self, samples: np.ndarray, model: Model) -> _Span:
         outputs = (samples - column_means(samples)) @ model.unmixing.T
         covariance = outputs.T @ outputs / len(outputs)
-        dependence, gaps, lifted = misfit(outputs, covariance)
+        dependence, correlation, gaps, lifted = misfit(outputs, covariance)
         lifted.flat[:: len(lifted) + 1] += _EMPTY + 1e-12 * lifted.max()
         self._gaps = gaps if self._gaps is None else self._gaps + (gaps - self._gaps) / 16
         shape = float(np.sign(self._gaps) @ gaps) / len(gaps)
-        return _Span(samples, covariance, (dependence, float(np.linalg.inv(lifted).trace()), shape))
+        return _Span(
+            samples, covariance, correlation, (dependence, float(np.linalg.inv(lifted).trace()), shape)
+        )

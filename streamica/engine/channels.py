@@ -33,7 +33,7 @@ class ChannelWatch:
 
     def inspect(self, samples: np.ndarray, whitening: Whitening | None) -> None:
         """Update `live` and `trusted`."""
-        longest, changes, energy, pinned = survey(samples, self._last, self._run)
+        longest, energy, pinned = survey(samples, self._last, self._run, self._hold)
         length = len(samples)
         copies = length >= _ENOUGH and len(set(energy.tolist())) < len(energy)
         if self._usual and not copies and longest.max() < 8 and pinned.max() < _RAILED_SHARE * length:
@@ -50,8 +50,6 @@ class ChannelWatch:
         self._wait = np.where(self.live, self._wait - length, self._settle)
         self.trusted = self._wait <= 0
         self._usual = bool(self.trusted.all())
-        rate = min(1.0, length / (4 * self.stall)) / 2
-        self._hold += np.where(self.live, rate * (np.maximum(length / (changes + 0.5), 1) - self._hold), 0)
         absent = flat & ~np.isfinite(samples[-1])
         faults = {"not finite": absent, "flat or railed": flat & ~absent, "railed": railed, "a copy": copied}
         for fault, channels in faults.items():

@@ -125,6 +125,8 @@ class Learner:
         if self._settings.detect_changes and self._model and whitening and self._statistics.fitted:
             if change := self._detector.watch(samples, whitening.mean, self._model):
                 return self._restart(change.samples, change.sensor)
+            if self._detector.lagging:
+                self._shorten_window()
         if self._settings.robust and whitening:
             sifted = self._screen.sift(samples, whitening)
             if self._screen.overwhelmed:
@@ -132,6 +134,11 @@ class Learner:
             samples = sifted
         self._window.append(samples)
         return False
+
+    def _shorten_window(self) -> None:
+        window, before = self._window, self._window.count
+        window.forget_before(window.taken - max(window.count // 2, 6 * self._fewest, window.slab_length))
+        self._reports.count("drift", before - window.count)
 
     def _restart(self, samples: int, sensor: int | None) -> bool:
         if sensor is None:

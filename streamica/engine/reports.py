@@ -8,6 +8,7 @@ from streamica.records import Event, StreamInfo
 
 _QUIET_S = 10.0
 _TALLIES = {
+    "drift": "left the window early, because the mixing is drifting",
     "gap": "never arrived",
     "glitch": "in glitches or bursts were not learnt from",
     "missing_values": "were not finite, or had stalled, and were not learnt from",

@@ -16,7 +16,9 @@ from streamica.ica.whitening import CHUNK
 _CURVATURE_FLOOR = 0.03
 _LONGEST_STEP = 0.5  # as the norm of a row's change
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
+_SHORTEST_RETRY = 1e-3
 _MEMORY = 7
+_SETTLED_SCORES = 0.2
 _PRIOR = 15.0
 # A step is negligible when its square is this share of the sampling variance that is left in any case.
 TOLERANCE = 0.3
@@ -36,29 +38,40 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
     """Climb the likelihood of `rows @ signals`, for white float32 `signals` (k, samples)."""
     count, length = signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-    step = gradient = np.zeros((count, count))
-    residual, information, slow = np.inf, np.full(count, 2.0), False
+    base, step, base_gradient = rows, np.zeros((count, count)), np.zeros((count, count))
+    base_slopes = information = np.full(count, 2.0)
+    residual, slow = np.inf, False
     for steps in range(1, max_steps + 1):  # noqa: B007
-        before, residual_before = gradient, residual
         enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
         shape_sums = _shape_sums(signals, rows, enough)
         blends, information = fit_blends(shape_sums, length)
         products, slopes = _score_moments(signals, rows, blends)
         gradient, slopes = relative_gradient(products, slopes, rows @ rows.T, rows @ sensor_axes, length)
+        descent, ascent = -np.vdot(step, base_gradient), np.vdot(step, gradient)
+        if ascent > descent > 0 and np.abs(step).max() > _SHORTEST_RETRY:
+            # By the trapezoid rule the step lost likelihood. Try again where its slope crosses zero.
+            step, slow = step * max(0.1, descent / (descent + ascent)), True
+            rows = _moved(base, step)
+            continue
         newton = solve_pairs(gradient, slopes)
-        residual = length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
+        before, residual = residual, length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
         # Where sources are independent, Newton converges at once and older steps would only mislead.
-        if slow and np.vdot(step, gradient - before) > 0:
-            history.append((step, gradient - before))
-        elif history:
+        # So would steps that were taken under other score functions.
+        if slow and ascent + descent > 0 and np.abs(slopes / base_slopes - 1).max() < _SETTLED_SCORES:
+            history.append((step, gradient - base_gradient))
+        else:
             history.clear()
-        slow = slow or residual > residual_before / 4
+        slow = slow or residual > before / 4
         step = -limit_rows(_quasi_newton(gradient, slopes, history) if history else newton)
-        rows = rows + step @ rows
-        rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+        base, base_gradient, base_slopes, rows = rows, gradient, slopes, _moved(rows, step)
         if residual < (TOLERANCE / 10 if slow or steps == 1 else TOLERANCE):
             break
     return Refined(rows, steps, residual, shape_sums)
+
+
+def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
+    rows = rows + step @ rows
+    return rows / np.sqrt(np.einsum("pq,pq->p", rows, rows))[:, None]
 
 
 def limit_rows(step: np.ndarray) -> np.ndarray:

@@ -12,15 +12,14 @@ _STEPS_TO_KNOW = 16
 
 
 @kernel
-def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray) -> np.ndarray:
-    """Per channel: longest run with no new value, new values, their steps' energy, values at a rail.
+def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndarray) -> np.ndarray:
+    """Per channel: longest run with no new value, the steps' energy, values at a rail.
 
-    `last` (the latest finite value) and `run` carry over from one call to the next.
+    `last` (the latest finite value), `run` and `hold` (how long values usually last) carry over between calls.
     """
     length, width = samples.shape
-    found = np.zeros((4, width))
-    longest, changes, energy, pinned = found[0], found[1], found[2], found[3]
-    repeats = 0
+    found = np.zeros((3, width))
+    longest, energy, pinned = found[0], found[1], found[2]
     for t in range(length):
         for c in range(width):
             value = samples[t, c]
@@ -28,24 +27,30 @@ def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray) -> np.ndarray
             fresh = finite and value != last[c]
             step = value - last[c]
             energy[c] += step * step if abs(step) < np.inf else 0.0
-            changes[c] += 1.0 if fresh else 0.0
-            repeats += 0 if fresh else 1
+            hold[c] += (min(run[c] + 1, 8 * hold[c]) - hold[c]) / 16 if fresh else 0.0
             run[c] = 0.0 if fresh else run[c] + 1.0
             longest[c] = max(longest[c], run[c])
             last[c] = value if finite else last[c]
-    for c in range(width if repeats else 0):
-        low, high = np.inf, -np.inf
-        for t in range(length):
-            low, high = min(low, samples[t, c]), max(high, samples[t, c])
-        repeats = 0
-        for t in range(1, length):
-            if samples[t, c] == low or samples[t, c] == high:
-                pinned[c] += 1
-            elif samples[t, c] == samples[t - 1, c]:
-                repeats += 1
-        if repeats > (length - pinned[c]) / 10:  # a coarse channel, whose every level is common
-            pinned[c] = 0
+    for c in range(width):
+        if longest[c]:
+            pinned[c] = _values_at_a_rail(samples[:, c])
     return found
+
+
+@kernel
+def _values_at_a_rail(values: np.ndarray) -> int:
+    low, high, pinned, repeats, others = np.inf, -np.inf, 0, 0, 0
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    for value in values:
+        pinned += 1 if value == low or value == high else 0
+    for t in range(len(values) if pinned > len(values) / 10 else 0):
+        if low < values[t] < high:
+            others += 1
+            for before in range(max(0, t - 8), t):
+                repeats += 1 if values[t] == values[before] else 0
+    # A coarse or periodic channel repeats its other values too.
+    return pinned if repeats < others / 2 else 0
 
 
 @kernel
@@ -142,11 +147,11 @@ def radii_and_strides(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def misfit(outputs: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def misfit(outputs: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     """Signs that `outputs` are no longer separate.
 
-    Returns their mean squared correlation, how far each one's E|y| is from a Gaussian's, and their
-    covariance with the quiet ones made loud.
+    Returns their mean squared correlation, the correlations, how far each one's E|y| is from a Gaussian's,
+    and their covariance with the quiet ones made loud.
     """
     length, count = outputs.shape
     spread, gaps, lifted = np.empty(count), np.zeros(count), np.empty((count, count))
@@ -156,9 +161,10 @@ def misfit(outputs: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarr
     for p in range(count):
         spread[p] = math.sqrt(covariance[p, p] + 1e-12)
         gaps[p] = min(max(gaps[p] / length / spread[p] - math.sqrt(2 / math.pi), -0.15), 0.15)
-    dependence = 0.0
+    dependence, correlation = 0.0, np.empty((count, count))
     for p in range(count):
         for q in range(count):
-            dependence += (covariance[p, q] / (spread[p] * spread[q])) ** 2 if q < p else 0.0
+            correlation[p, q] = covariance[p, q] / (spread[p] * spread[q])
+            dependence += correlation[p, q] ** 2 if q < p else 0.0
             lifted[p, q] = covariance[p, q] / (min(spread[p], 1.0) * min(spread[q], 1.0))
-    return dependence / max(1, count * (count - 1) // 2), gaps, lifted
+    return dependence / max(1, count * (count - 1) // 2), correlation, gaps, lifted

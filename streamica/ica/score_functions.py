@@ -11,17 +11,20 @@ import numpy as np
 from streamica.ica.compiled import kernel
 
 SHAPES = 7
+_PLAIN_SHAPES = 4  # the first ones, which are enough for most symmetric sources
 SHAPE_SUMS = SHAPES * (SHAPES + 1) + 1  # E[φ φᵀ], E[φ'] and the lag-one product, flat
 
 _ONE, _ZERO = np.float32(1), np.float32(0)
 _SIGN_WIDTH = np.float32(0.15)
 _POWER_LIMIT = np.float32(2.25)  # the powers level off here, so that an outlier cannot rule them
-_SMOOTHING = 3.0
+_SMOOTHING = 1.5
+_LEAST_SMOOTHING = 3e-3  # keeps the score of a source that rests at one value tame
+_DOUBT = 25.0  # in units of chance: what the further shapes must add before they are used
 
 
 @kernel
 def _shapes(y: np.float32) -> tuple[tuple, tuple]:
-    """The shapes at y, and their slopes: linear, constant, peaked, heavy-tailed, skewed, level, and bounded."""
+    """The shapes at y, and their slopes: linear, constant, level, heavy-tailed; peaked, skewed, bounded."""
     near, far = abs(y) + _SIGN_WIDTH, _ONE + y * y
     shared = _ONE / (near * far)
     peak, bell = far * shared, near * shared
@@ -29,14 +32,14 @@ def _shapes(y: np.float32) -> tuple[tuple, tuple]:
     inside = _ONE / _POWER_LIMIT if abs(y) < _POWER_LIMIT else _ZERO
     fourth = (level * level) * (level * level)
     eighth = fourth * fourth
-    values = (y, _ONE, y * peak, y * bell, bell, level, eighth * level)
+    values = (y, _ONE, level, y * bell, y * peak, bell, eighth * level)
     slopes = (
         _ONE,
         _ZERO,
-        _SIGN_WIDTH * peak * peak,
-        bell * (bell + bell - _ONE),
-        -(y + y) * bell * bell,
         inside,
+        bell * (bell + bell - _ONE),
+        _SIGN_WIDTH * peak * peak,
+        -(y + y) * bell * bell,
         np.float32(9) * eighth * inside,
     )
     return values, slopes
@@ -92,41 +95,47 @@ def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
     `sums` may cover only a part of the `samples` that the components were fitted to.
     """
     count = sums[0, SHAPES**2]
-    return _fit_blends(
-        sums, *_gaussian_reference(), _SMOOTHING * (len(sums) * count / samples + 4) + 2e-5 * count
-    )
+    # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
+    chance = len(sums) / samples + 4 / count
+    smoothing = (_SMOOTHING * chance + _LEAST_SMOOTHING) * count
+    plain, plain_information = _fit_blends(sums, _PLAIN_SHAPES, *_gaussian_reference(), smoothing)
+    blends, information = _fit_blends(sums, SHAPES, *_gaussian_reference(), smoothing)
+    doubt = _DOUBT * chance / np.maximum(information - plain_information, _DOUBT * chance)
+    doubt *= doubt
+    blends += doubt[:, None] * (plain - blends)
+    return blends.astype(np.float32), information + doubt * (plain_information - information)
 
 
 def broad_information(sums: np.ndarray) -> np.ndarray:
     """The Fisher information that a very smooth score finds. A search inflates it by a known amount only."""
-    return _fit_blends(sums, *_gaussian_reference(), sums[0, SHAPES**2] / 2)[1]
+    return _fit_blends(sums, SHAPES, *_gaussian_reference(), sums[0, SHAPES**2] / 2)[1]
 
 
 @kernel
 def _fit_blends(
-    sums: np.ndarray, roughness: np.ndarray, usual_edge: float, smoothing: float
+    sums: np.ndarray, shapes: int, roughness: np.ndarray, usual_edge: float, smoothing: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    blends, information = np.zeros((len(sums), SHAPES), np.float32), np.zeros(len(sums))
-    system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
+    """Blends of the first `shapes` shapes, with a penalty on roughness."""
+    blends, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
+    system, edge = np.empty((shapes, shapes + 1)), SHAPES - 1
     for row in range(len(sums)):
         slopes, count = sums[row, SHAPES**2 :], sums[row, SHAPES**2]
-        # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
         # The steepest shape is excused as far as the samples stay clear of its steep part.
         excuse = min(1.0, max(0.1, np.sqrt(sums[row, SHAPES**2 - 1] / count / usual_edge)))
-        for a in range(SHAPES):
-            for b in range(SHAPES):
+        for a in range(shapes):
+            for b in range(shapes):
                 share = (excuse if a == edge else 1.0) * (excuse if b == edge else 1.0)
                 system[a, b] = sums[row, a * SHAPES + b] + smoothing * share * roughness[a, b]
-            system[a, SHAPES] = slopes[a]
+            system[a, shapes] = slopes[a]
         # Eliminating from the end leaves the linear shape to be solved first. It alone sets the slope of
         # the tails, which must not be negative, or outliers would attract.
-        for pivot in range(SHAPES - 1, 0, -1):
+        for pivot in range(shapes - 1, 0, -1):
             for a in range(pivot):
                 factor = system[a, pivot] / system[pivot, pivot]
-                for b in range(SHAPES + 1):
+                for b in range(shapes + 1):
                     system[a, b] -= factor * system[pivot, b]
-        for a in range(SHAPES):
-            rest = system[a, SHAPES]
+        for a in range(shapes):
+            rest = system[a, shapes]
             for b in range(a):
                 rest -= system[a, b] * blends[row, b]
             blends[row, a] = rest / system[a, a] if a or rest > 0 else 0.0
@@ -150,4 +159,4 @@ def autocorrelation(sums: np.ndarray) -> np.ndarray:
 
 def mirror_blends(blends: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """The blends of components that have been multiplied by `signs`: only the even shapes notice."""
-    return (blends * np.where([0, 1, 0, 0, 1, 0, 0], signs[:, None], 1)).astype(np.float32)
+    return (blends * np.where([0, 1, 0, 0, 0, 1, 0], signs[:, None], 1)).astype(np.float32)
