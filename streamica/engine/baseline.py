@@ -12,7 +12,7 @@ _TICKS = 24
 _LATEST = 5  # ticks; a jump is followed once it has lasted for most of them
 _SLOPE_LAG = 7
 _STEADY = 0.1  # spreads a tick; a slope below this is chance
-_STRAY = 8.0  # spreads from the latest ticks, past which a tick is a spike or came before a jump
+_STRAY = 5.0  # spreads from the latest ticks, past which a tick is a spike or came before a jump
 _TICKS_AGO = np.arange(_TICKS, 0, -1)[:, None] + 0.5  # from each tick's middle to the coming tick's end
 
 

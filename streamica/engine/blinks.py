@@ -43,6 +43,7 @@ class Blinks:
     ages: np.ndarray  # (pulses,) in seconds before the last sample
     evidence: float  # the sum of their heights above the least, in spreads
     explained: float  # their share of all large excursions with this pattern
+    unrest: float  # the size of everything else around them, over its size at quiet times
     rhythmic: bool  # they come as often and as steadily as heartbeats
 
 
@@ -52,23 +53,15 @@ class Stretch:
     def __init__(self, samples: np.ndarray, sample_rate: float, used: np.ndarray) -> None:
         """Filters are built from the `used` channels alone."""
         samples = np.asarray(samples, dtype=np.float64)
-        step = max(1, round(sample_rate / _WORKING_RATE))
-        taps = np.hanning(round(_SMOOTHING_S * sample_rate) + 1)
+        self._step = step = max(1, round(sample_rate / _WORKING_RATE))
         self.seconds = len(samples) / sample_rate
-        slow = sliding_window_view(samples, len(taps), axis=0)[::step] @ (taps / taps.sum())
-        self.slow = _without_drift(slow - slow[0], sample_rate / step)
+        self._samples, self._sample_rate, self._rate = samples, sample_rate, sample_rate / step
+        self.slow = self._smoothed(_SMOOTHING_S)
         self.scale = spread(self.slow)
         self._live = self.scale > 0
         self.scale[~self._live] = 1
         self.used = used & self._live
-        self._samples, self._sample_rate, self._rate = samples, sample_rate, sample_rate / step
-        # Large samples are scaled down, or a filter would learn to cancel blinks.
-        standard = self.slow[:, self.used] / self.scale[self.used]
-        radii = np.linalg.norm(standard, axis=1)
-        reach = 2 * np.median(radii) or 1
-        standard *= (reach / np.maximum(radii, reach))[:, None]
-        self._covariance = standard.T @ standard / len(standard)
-        self._precision = self._loaded_inverse(_FINDING_LOAD)
+        self._precision = self._inverse_covariance(self.slow, _FINDING_LOAD)
 
     def blinks_like(self, pattern: np.ndarray) -> Blinks:
         """The blink-shaped pulses that have about this pattern, in whichever sign is the stronger."""
@@ -84,14 +77,20 @@ class Stretch:
         alike = self._directions(peaks)[0] @ self._directions(pattern)[0] > _LEAST_LIKENESS
         pulses = pulses[alike]
 
+        if not len(pulses):
+            return Blinks(peaks[alike], np.empty(0), 0.0, 0.0, 0.0, False)
         excess = np.maximum(np.abs(trace) - 3, 0)
-        high = np.flatnonzero(trace > 0.5 * np.median(trace[pulses])) if len(pulses) else pulses
+        around = np.unique(self._around(pulses, 0.3, 1.5))
+        others = self._directions(self.slow - np.outer(trace, trace @ self.slow / (trace @ trace)))[1]
+        others = uniform_filter1d(others, round(self._rate / 2))
+        high = np.flatnonzero(trace > 0.5 * np.median(trace[pulses]))
         beats = len(np.unique(high // (_SLOWEST_BEAT_S * self._rate)))
         return Blinks(
             peaks[alike],
             ages=self.seconds - pulses / self._rate,
             evidence=float(np.sum(np.minimum(trace[pulses], _HEIGHTS[1]) - _HEIGHTS[0])),
-            explained=excess[np.unique(self._around(pulses, 0.3, 1.5))].sum() / (excess.sum() or 1),
+            explained=excess[around].sum() / excess.sum(),
+            unrest=float(np.median(others[around]) / (np.quantile(others, 0.2) or 1)),
             rhythmic=beats > 0.9 * self.seconds / _SLOWEST_BEAT_S,
         )
 
@@ -115,15 +114,28 @@ class Stretch:
         mean *= mean**2 / (mean**2 + _SIGNIFICANT**2 * error)
         return mean * (weights @ sizes) * self.scale * self._live
 
-    def filter_for(self, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Weights over channels and taps over time that measure `pattern`, and their output's spread."""
-        weights = self._beamformer(self._loaded_inverse(_REMOVING_LOAD), pattern)
+    def weights_for(self, pattern: np.ndarray) -> np.ndarray:
+        """Weights over channels that measure `pattern`, cancelling all that they can below the mains."""
+        return self._beamformer(self._inverse_covariance(self._smoothed(_TAPS_S), _REMOVING_LOAD), pattern)
+
+    def taps_for(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """A causal filter for the output of `weights`, and the spread of what it leaves."""
         trace = _without_drift(self._samples @ weights, self._sample_rate)
         taps = _denoiser(trace, self._sample_rate)
-        return weights, taps, float(spread(np.convolve(trace, taps, "valid")))
+        return taps, float(spread(np.convolve(trace, taps, "valid")))
 
-    def _loaded_inverse(self, load: float) -> np.ndarray:
-        return np.linalg.inv(self._covariance + load * np.eye(len(self._covariance)))
+    def _smoothed(self, seconds: float) -> np.ndarray:
+        taps = np.hanning(round(seconds * self._sample_rate) + 1)
+        smooth = sliding_window_view(self._samples, len(taps), axis=0)[:: self._step] @ (taps / taps.sum())
+        return _without_drift(smooth - smooth[0], self._rate)
+
+    def _inverse_covariance(self, samples: np.ndarray, load: float) -> np.ndarray:
+        """Large samples are scaled down first, or a filter would learn to cancel blinks."""
+        standard = samples[:, self.used] / self.scale[self.used]
+        radii = np.linalg.norm(standard, axis=1)
+        reach = 2 * np.median(radii) or 1
+        standard *= (reach / np.maximum(radii, reach))[:, None]
+        return np.linalg.inv(standard.T @ standard / len(standard) + load * np.eye(standard.shape[1]))
 
     def _beamformer(self, precision: np.ndarray, pattern: np.ndarray) -> np.ndarray:
         """The weights of least output that pass `pattern` with a gain of one (LCMV)."""

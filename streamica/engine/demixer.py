@@ -75,7 +75,7 @@ class Demixer:
         return sources
 
     def _choose(self, model: Model) -> None:
-        rows = self._removal.rows(model)
+        rows = self._removal.rows(model, self.removed)
         self.removed = tuple(model.ids[row] for row in rows)
         eye = Eye.of(model) if EYE in self._removal.classes else None
         if eye and int(eye.component) not in self._removal.ids:

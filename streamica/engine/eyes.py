@@ -10,10 +10,13 @@ from streamica.montage import positions
 from streamica.records import Model, StreamInfo
 
 _EOG = re.compile(r"eog|(?<![a-z0-9])[lr]oc(?![a-z0-9])")
-_SEEDS = 4
+_SEEDS = 6
 _SHORTEST_S = 4.0
 _KEPT_BLINKS = 64
-_EVIDENCE_AT_THE_EYES, _EVIDENCE_BY_WAVEFORM = 6.0, 12.0
+_CONFIRMING_BLINKS, _PROBATION_S = 4, 90.0  # fewer, followed by none for so long, were something else
+_WHOLE_BLINK = 0.98  # of its power in the sources
+_CLEARLY_SEEN = 5.0  # spreads, on one channel
+_EVIDENCE_AT_THE_EYES, _EVIDENCE_BY_WAVEFORM, _EVIDENCE_BEYOND_DOUBT = 6.0, 12.0, 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,26 +65,39 @@ def learn(eye: Eye | None, model: Model, info: StreamInfo, samples: np.ndarray, 
     """`eye` after a look at the high-passed `samples`, which end `later_s` seconds after the last look."""
     if info.sample_rate < LOWEST_RATE or len(samples) < _SHORTEST_S * info.sample_rate:
         return eye
-    stretch = Stretch(samples, info.sample_rate, model.unmixing.any(axis=0))
-    rivals = [_settle(stretch, seed) for seed in _seeds(stretch, model)]
+    stretch = Stretch(samples, info.sample_rate, np.any(model.unmixing, axis=0))
+    known = stretch.blinks_like(eye.pattern) if eye else None
+    sure = known and known.evidence >= _EVIDENCE_BEYOND_DOUBT and known.ages[-1] < stretch.seconds / 4
+    rivals = [] if sure else [_settle(stretch, seed) for seed in _seeds(stretch, model)]
     rivals.sort(key=lambda blinks: -blinks.evidence)
     best = next((blinks for blinks in rivals if _credible(blinks, stretch, info)), None)
     peaks, ages = np.empty((0, len(info.channels))), np.empty(0)
     if eye and eye.weights[stretch.used].all():  # old blinks say nothing of a channel that has come back
         past = eye.ages + later_s > stretch.seconds - MARGIN_S  # the rest are measured afresh
         peaks, ages = eye.peaks[past], eye.ages[past] + later_s
-    for blinks in filter(None, [eye and stretch.blinks_like(eye.pattern), best]):
+    for blinks in filter(None, (known, best)):
         fresh = np.all(np.abs(blinks.ages[:, None] - ages) > 0.2, axis=1)
         peaks, ages = np.vstack([peaks, blinks.peaks[fresh]]), np.append(ages, blinks.ages[fresh])
     if not len(peaks):
         if eye is None:
             return None
         peaks, ages = eye.peaks, eye.ages + later_s
+    if len(peaks) < _CONFIRMING_BLINKS and ages.min() > _PROBATION_S:
+        return None
     kept = np.argsort(-ages, kind="stable")[-_KEPT_BLINKS:]
-    pattern = stretch.typical(peaks[kept])
-    weights, taps, rest = stretch.filter_for(pattern)
+    pattern, weights = _filter(stretch, model, stretch.typical(peaks[kept]))
+    taps, rest = stretch.taps_for(weights)
     component = eye.component if eye else np.array(-1)
     return Eye(peaks[kept], ages[kept], pattern, weights, taps, np.array(max(rest, 0.01)), component)
+
+
+def _filter(stretch: Stretch, model: Model, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pattern to subtract and the weights that measure it: one component's, if it holds a whole blink."""
+    parts = model.unmixing @ pattern
+    row = np.argmax(np.abs(parts))
+    if parts[row] ** 2 > _WHOLE_BLINK * (parts @ parts):
+        return model.mixing[:, row] * parts[row], model.unmixing[row] / parts[row]
+    return pattern, stretch.weights_for(pattern)
 
 
 def _seeds(stretch: Stretch, model: Model) -> np.ndarray:
@@ -92,7 +108,7 @@ def _seeds(stretch: Stretch, model: Model) -> np.ndarray:
     sources = stretch.slow @ model.unmixing.T
     reach = np.sum((model.mixing / stretch.scale[:, None]) ** 2, axis=0)
     sources = sources[:, np.argsort(-reach * np.sqrt(np.mean(np.square(sources**2), axis=0)))[:_SEEDS]]
-    return (sources * np.abs(sources) * (np.abs(sources) > 3 * spread(sources))).T @ stretch.slow
+    return (np.sign(sources) * (np.abs(sources) > 3 * spread(sources))).T @ stretch.slow
 
 
 def _settle(stretch: Stretch, seed: np.ndarray) -> Blinks:
@@ -108,13 +124,15 @@ def _credible(blinks: Blinks, stretch: Stretch, info: StreamInfo) -> bool:
     standing = np.abs(pattern / stretch.scale)
     frontal = _frontal(pattern, info, stretch.used)
     if frontal or any(standing[eog_channels(info)] > max(3, 0.5 * standing.max())):
-        return True
+        clear = blinks.evidence >= _EVIDENCE_BY_WAVEFORM or standing.max() >= _CLEARLY_SEEN
+        return bool(clear and blinks.explained > 0.6) or blinks.evidence >= _EVIDENCE_BEYOND_DOUBT
     return bool(
         frontal is None
         and blinks.evidence >= _EVIDENCE_BY_WAVEFORM
         and np.count_nonzero(standing > 0.15 * standing.max()) > 1  # an electrode pop is on one channel
-        and blinks.explained > (0.7 if len(blinks.peaks) > 2 else 0.9)  # movement goes both ways
+        and blinks.explained > (0.6 if len(blinks.peaks) > 2 else 0.9)  # movement goes both ways
         and np.ptp(blinks.ages) > 3
+        and blinks.unrest < 2  # movement shows on everything
         and not blinks.rhythmic
     )
 
@@ -128,4 +146,10 @@ def _frontal(pattern: np.ndarray, info: StreamInfo, used: np.ndarray) -> bool | 
     if behind.all() or not behind.any():
         return None
     lift = pattern - np.median(pattern[behind])
-    return bool(abs(lift[forward > forward.max() - 0.1].mean()) > 0.6 * np.abs(lift).max())
+    front = forward > forward.max() - 0.1
+    height = abs(lift[front].mean())
+    # With the reference on the forehead, a blink shows behind it, but about evenly.
+    uneven = height < 1.2 * np.ptp(pattern[behind]) and behind[np.argmax(np.abs(pattern))]
+    if height <= 0.6 * np.abs(lift).max() or uneven:
+        return False
+    return True if height > 0.5 * np.abs(pattern).max() else None  # else it is much the same everywhere

@@ -1,5 +1,6 @@
 """Classes from the ICLabel network (Pion-Tonachini et al. 2019), through the `iclabel` extra."""
 
+import math
 import warnings
 from importlib.util import find_spec
 from typing import Any
@@ -27,38 +28,39 @@ def check(info: StreamInfo, purpose: str) -> None:
     placed = np.count_nonzero(np.isfinite(positions(info.channels)[:, 0]))
     if placed < _FEWEST_CHANNELS or info.sample_rate < _LOWEST_RATE:
         raise InputError(
-            f"{purpose} needs {_FEWEST_CHANNELS} channels with 10-20 names at {_LOWEST_RATE:g} Hz or more, not "
-            f"{placed} at {info.sample_rate:g} Hz. Remove by component id or reference channel instead."
+            f"{purpose} needs {_FEWEST_CHANNELS} channels with 10-20 names at {_LOWEST_RATE:g} Hz or more, "
+            f"not {placed} at {info.sample_rate:g} Hz. Remove by component id or reference channel instead."
         )
 
 
-def probabilities(model: Model, info: StreamInfo, samples: np.ndarray) -> np.ndarray:
-    """For each component, the probability of each of `CLASSES`, judged on the high-passed `samples`."""
+def probabilities(model: Model, rows: np.ndarray, info: StreamInfo, samples: np.ndarray) -> np.ndarray:
+    """For these rows of `model`, the probability of each of `CLASSES`, from the high-passed `samples`."""
     mne = import_extra("mne", "iclabel", "ICLabel")
     network = import_extra("mne_icalabel.iclabel", "iclabel", "ICLabel")
     places = positions(info.channels)
     # Two electrodes in one place would make the scalp map singular.
     placed = np.flatnonzero(model.unmixing.any(axis=0) & np.isfinite(places[:, 0]))
     scalp = placed[np.unique(places[placed], axis=0, return_index=True)[1]]
-    found = np.zeros((len(model.ids), len(CLASSES)))
+    found = np.zeros((len(rows), len(CLASSES)))
     if len(scalp) < _FEWEST_CHANNELS:
         return found
-    # The network was trained on average-referenced volts. The input's unit may be unknown.
-    patterns = model.mixing[scalp] - model.mixing[scalp].mean(axis=0)
-    patterns *= _TYPICAL_VOLTS / np.median(np.linalg.norm(patterns, axis=1))
-    sources = model.unmixing @ samples.T
+    # The network was trained on average-referenced data, and the input's unit may be unknown.
+    patterns = model.mixing[np.ix_(scalp, rows)]
+    patterns -= patterns.mean(axis=0)
+    patterns /= np.linalg.norm(patterns, axis=0) + 1e-300
+    sources = _TYPICAL_VOLTS * model.unmixing[rows] @ samples.T
     rate = min(_HIGHEST_RATE, 2 * (info.sample_rate // 2))
     # The features recover patterns by a pseudo-inverse, which needs fewer components than channels.
-    groups = np.array_split(np.arange(len(sources)), 1 + 2 * len(sources) // len(scalp))
+    groups = np.array_split(np.arange(len(rows)), math.ceil(len(rows) / (len(scalp) - 1)))
     with warnings.catch_warnings(action="ignore"), mne.use_log_level("error"):
         sources = mne.filter.resample(sources, up=rate, down=info.sample_rate)
         described = _describe(mne, places[scalp], rate)
-        for rows in groups:
-            # EEGLAB scales each pattern to a root mean square of one, and leaves the rest to the source.
-            unit_patterns = patterns[:, rows] / np.sqrt(np.mean(patterns[:, rows] ** 2, axis=0))
-            raw = mne.io.RawArray(patterns[:, rows] @ sources[rows], described)
-            features = network.get_iclabel_features(raw, _as_ica(mne, np.linalg.pinv(unit_patterns), raw))
-            found[rows] = network.run_iclabel(*features, backend="onnx")[:, list(CLASSES.values())]
+        for group in groups:
+            raw = mne.io.RawArray(patterns[:, group] @ sources[group], described)
+            features = network.get_iclabel_features(
+                raw, _as_ica(mne, np.linalg.pinv(patterns[:, group]), raw)
+            )
+            found[group] = network.run_iclabel(*features, backend="onnx")[:, list(CLASSES.values())]
     return found
 
 

@@ -1,4 +1,7 @@
-"""Names the components that are artefacts. Runs with the solver, off the samples' path."""
+"""Names the components that are artefacts. Runs with the solver, off the samples' path.
+
+What one solve hands to the next, and to the demixer, is in `Model.resume` under keys that start "label_".
+"""
 
 from dataclasses import replace
 
@@ -11,69 +14,84 @@ from streamica.settings import Settings
 
 _RECENT_S = 40.0
 _RECENT_VALUES = 4_000_000  # bounds a snapshot's size
-_SEARCH_S, _UPDATE_S = 2.0, 5.0  # between looks at the samples, before and after blinks are well known
+_SEARCH_S, _UPDATE_S = 2.0, 8.0  # between looks at the samples, before and after blinks are well known
 _WELL_KNOWN_BLINKS = 8
-_EOG_SHARE = 0.5  # of an EOG channel's variance, which makes a component an eye's
-_NETWORK_S, _NETWORK_NEEDS_S = 30.0, 10.0
-_TO_GAIN, _TO_KEEP = 0.8, 0.5  # ICLabel's probability for a class; two levels, so that it does not flicker
+_SETTLING_S = 3.0  # amplifiers and filters swing like blinks at a stream's start
 _LONG_AGO_S = 1e6
+
+# A label needs this probability from ICLabel, or share of an EOG channel. Two levels stop it flickering.
+_TO_GAIN, _TO_KEEP = 0.8, 0.5
+_DETERMINED_DB = 15.0  # a component below this is a mixture, and removing it would take brain signal too
+_JUDGED_ON_S, _JUDGED_EVERY_S = 10.0, 60.0
+_JUDGED_AT_ONCE = 8  # ICLabel takes a tenth of a second for each, and the next model waits
 
 
 def samples_wanted(info: StreamInfo, settings: Settings, previous: Model | None, end: int) -> int:
     """How many of the latest conditioned samples `label` needs for the solve at `end`."""
     if not settings.remove or not Removal.parse(info, settings.remove).classes:
         return 0
-    eye = eyes.Eye.of(previous)
-    pause_s = _UPDATE_S if eye and len(eye.peaks) >= _WELL_KNOWN_BLINKS else _SEARCH_S
-    if _seconds_since(previous, "label_end", end, info) < pause_s:
-        return 0
-    return min(round(_RECENT_S * info.sample_rate), _RECENT_VALUES // len(info.channels))
+    wanted = min(round(_RECENT_S * info.sample_rate), _RECENT_VALUES // len(info.channels))
+    pause_s = _UPDATE_S if previous and _settled(previous, wanted) else _SEARCH_S
+    last_look = previous.resume.get("label_end") if previous else None
+    return wanted if _seconds_between(last_look, end, info) >= pause_s else 0
 
 
 def label(model: Model, snapshot: Snapshot) -> Model:
     """`model` with its labels set, and with what the demixer and the next solve need in `resume`."""
-    info, previous = snapshot.info, snapshot.previous
-    state = (
-        {key: kept for key, kept in previous.resume.items() if key.startswith("label_")} if previous else {}
-    )
+    info, previous, recent = snapshot.info, snapshot.previous, snapshot.recent
+    state = {
+        key: previous.resume[key]
+        for key in ("label_end", "label_judged")
+        if previous and key in previous.resume
+    }
     known = dict(zip(previous.ids, previous.labels, strict=False)) if previous else {}
     labels = [known[id_] if known.get(id_) in iclabel.CLASSES else "" for id_ in model.ids]
     eye = eyes.Eye.of(previous)
-    if snapshot.recent is not None:
-        later_s = _seconds_since(previous, "label_end", snapshot.end, info)
-        eye = eyes.learn(eye, model, info, snapshot.recent, later_s)
+    if recent is not None:
+        later_s = _seconds_between(state.get("label_end"), snapshot.end, info)
+        unsettled = round(_SETTLING_S * info.sample_rate) - max(0, snapshot.end - len(recent))
+        eye = eyes.learn(eye, model, info, recent[max(0, unsettled) :], later_s)
         state["label_end"] = np.array(snapshot.end)
-        if _network_is_due(snapshot, len(snapshot.recent)):
-            chances = iclabel.probabilities(model, info, snapshot.recent)
-            labels = [_class_of(row, last) for row, last in zip(chances, labels, strict=True)]
-            state["label_network_end"] = np.array(snapshot.end)
+        if not iclabel.CLASSES.keys().isdisjoint(snapshot.settings.remove):
+            state["label_judged"] = _judge(labels, model, snapshot, recent, state.get("label_judged"))
     for channel in eyes.eog_channels(info):
-        needed = np.where([known.get(id_) == EYE for id_ in model.ids], _EOG_SHARE / 2, _EOG_SHARE)
+        needed = np.where([known.get(id_) == EYE for id_ in model.ids], _TO_KEEP, _TO_GAIN)
         for row in np.flatnonzero(variance_shares(model, channel) > needed):
             labels[row] = EYE
     if eye:
         eye = eye.matched_to(model)
         labels[model.ids.index(int(eye.component))] = EYE
         state |= eye.arrays()
-    return replace(model, labels=tuple(labels), resume=model.resume | state)
+    others = {key: kept for key, kept in model.resume.items() if not key.startswith("label_")}
+    return replace(model, labels=tuple(labels), resume=others | state)
 
 
-def _network_is_due(snapshot: Snapshot, count: int) -> bool:
+def _judge(
+    labels: list[str], model: Model, snapshot: Snapshot, recent: np.ndarray, last: np.ndarray | None
+) -> np.ndarray:
+    """Set the `labels` that have waited longest for ICLabel. Takes and gives rows of (id, when judged)."""
     info = snapshot.info
-    return (
-        any(entry in iclabel.CLASSES for entry in snapshot.settings.remove)
-        and count >= _NETWORK_NEEDS_S * info.sample_rate
-        and _seconds_since(snapshot.previous, "label_network_end", snapshot.end, info) >= _NETWORK_S
-    )
+    judged = {} if last is None else {id_: when for id_, when in last.tolist() if id_ in model.ids}
+    waited = np.array([_seconds_between(judged.get(id_), snapshot.end, info) for id_ in model.ids])
+    due = np.flatnonzero((waited >= _JUDGED_EVERY_S) & (model.quality_db >= _DETERMINED_DB))
+    if snapshot.previous:
+        due = due[np.argsort(-waited[due], kind="stable")[:_JUDGED_AT_ONCE]]
+    if len(due) and (len(recent) >= _JUDGED_ON_S * info.sample_rate or recent.size > _RECENT_VALUES / 2):
+        for row, chances in zip(due, iclabel.probabilities(model, due, info, recent), strict=True):
+            name = list(iclabel.CLASSES)[np.argmax(chances)]
+            labels[row] = name if chances.max() > (_TO_KEEP if name == labels[row] else _TO_GAIN) else ""
+            judged[model.ids[row]] = snapshot.end
+    return np.array(list(judged.items()), np.int64).reshape(-1, 2)
 
 
-def _class_of(chances: np.ndarray, last: str) -> str:
-    name = list(iclabel.CLASSES)[np.argmax(chances)]
-    return name if chances.max() > (_TO_KEEP if name == last else _TO_GAIN) else ""
+def _settled(model: Model, wanted: int) -> bool:
+    """Whether blinks are well known, and neither the window nor the set of channels is new."""
+    eye = eyes.Eye.of(model)
+    if eye is None or len(eye.peaks) < _WELL_KNOWN_BLINKS:
+        return False
+    return model.window_samples > wanted / 2 and bool(eye.weights[model.unmixing.any(axis=0)].all())
 
 
-def _seconds_since(model: Model | None, key: str, end: int, info: StreamInfo) -> float:
-    """The time from the sample index kept under `key` to `end`; long if the stream has begun again."""
-    if model is None or key not in model.resume or model.resume[key] > end:
-        return _LONG_AGO_S
-    return (end - int(model.resume[key])) / info.sample_rate
+def _seconds_between(then: np.ndarray | int | None, now: int, info: StreamInfo) -> float:
+    """From one sample index to another. Long if there is no first, or the stream has begun again."""
+    return _LONG_AGO_S if then is None or then > now else (now - int(then)) / info.sample_rate

@@ -11,7 +11,7 @@ from streamica.errors import InputError
 from streamica.records import Model, StreamInfo
 
 EYE = "eye"
-_REFERENCE_SHARE = 0.25  # of the reference's variance, so a correlation of 0.5
+_REFERENCE_SHARE = 0.25  # of the reference's variance, so a correlation of 0.5; half of it to stay removed
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,13 @@ class Removal:
             iclabel.check(info, f"removing {min(classes - {EYE})}")
         return cls(frozenset(ids), frozenset(classes), frozenset(references))
 
-    def rows(self, model: Model) -> list[int]:
-        """The rows of `model` that are to go."""
+    def rows(self, model: Model, removed: tuple[int, ...]) -> list[int]:
+        """The rows of `model` that are to go, when the ids in `removed` have been going so far."""
         rows = {row for row, id_ in enumerate(model.ids) if id_ in self.ids}
         rows |= {row for row, label in enumerate(model.labels) if label in self.classes}
         for channel in self.references:
-            rows.update(np.flatnonzero(variance_shares(model, channel) > _REFERENCE_SHARE).tolist())
+            needed = np.where(np.isin(model.ids, removed), _REFERENCE_SHARE / 2, _REFERENCE_SHARE)
+            rows.update(np.flatnonzero(variance_shares(model, channel) > needed).tolist())
         return sorted(rows)
 
 
