@@ -49,7 +49,7 @@ REAL: dict[str, tuple[str, Callable[[Path], Any]]] = {
     "sensors/microphones.wav": PEERS[".wav"],
     "eeg/eeglab_data.set": ("MNE", with_mne),
     "formats/test.vhdr": ("MNE", with_mne),
-    "formats/clock_resets.xdf": ("pyxdf", lambda path: pyxdf.load_xdf(path, verbose=False)),
+    "formats/clock_resets.xdf": ("pyxdf", pyxdf.load_xdf),
 }
 
 

@@ -38,9 +38,12 @@ def write_wav(recording: Recording, path: Path) -> list[Column]:
     ]
     container = "WAV" if 4 * len(columns) * extent.runs[-1][1] < _WAV_BYTES else "RF64"
     rate = round(recording.sample_rate)
-    with soundfile.SoundFile(path, "w", rate, len(columns), "FLOAT", format=container) as sound:
-        for table in _tables(recording, columns):
-            sound.write(table * gains)
+    try:
+        with soundfile.SoundFile(path, "w", rate, len(columns), "FLOAT", format=container) as sound:
+            for table in _tables(recording, columns):
+                sound.write(table * gains)
+    except soundfile.LibsndfileError as error:
+        raise OSError("the system refused; check that the disk has room") from error
     return columns
 
 

@@ -110,7 +110,7 @@ def _read_annotations(records: _Records, duration: float) -> tuple[dict[int, flo
     """The start time of each record that does not follow on from the last, and every annotation."""
     onsets: dict[int, float] = {}
     annotations = []
-    expected = np.inf
+    expected, half_sample_s = np.inf, duration / 2 / max(span.stop - span.start for span in records.signals)
     with records.path.open("rb", buffering=0) as file:
         for record in range(records.count):
             for span in records.annotations:
@@ -118,7 +118,7 @@ def _read_annotations(records: _Records, duration: float) -> tuple[dict[int, flo
                 lists = _ANNOTATION_LIST.findall(file.read((span.stop - span.start) * records.width))
                 if lists and span is records.annotations[0]:
                     onset = float(lists[0][0])
-                    if abs(onset - expected) > 1e-6:
+                    if abs(onset - expected) > half_sample_s:
                         onsets[record] = onset
                     expected = onset + duration
                 annotations += [

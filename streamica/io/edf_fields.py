@@ -1,12 +1,11 @@
 """Fitting a recording into the short ASCII fields of an EDF header, with ranges that never clip."""
 
-import re
-import unicodedata
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context
 
 from streamica.errors import InputError
+from streamica.io.ascii_names import to_ascii
 from streamica.io.edf import FILE_FIELDS, RANGE_FIELDS, SIGNAL_FIELDS, calibration
 from streamica.io.extent import Range
 from streamica.io.recording import Column, Recording
@@ -58,24 +57,6 @@ def number_field(value: float, rounding: str = ROUND_HALF_EVEN) -> str:
     return next(text for text in spellings if len(text) <= 8)
 
 
-def signal_labels(columns: list[Column]) -> list[str]:
-    """Distinct names in 16 ASCII characters. Long names mostly differ at their ends."""
-    labels: list[str] = []
-    for number, column in enumerate(columns, 1):
-        name = _ascii(column.name)
-        if len(name) > 16:
-            name = re.sub(r" ?[(\[].*[)\]]$", "", name).replace("Channel", "Ch") or name
-        name = name if len(name) <= 16 else f"{name[:9]}~{name[-6:]}"
-        is_taken = name in labels or name.endswith("DF Annotations")
-        labels.append(f"{name[:11]}~{number}" if is_taken else name)
-    return labels
-
-
-def _ascii(text: str) -> str:
-    text = unicodedata.normalize("NFKD", text.replace("°", "deg")).replace("\u03bc", "u")
-    return "".join(c if " " <= c <= "~" else "?" for c in text if not unicodedata.combining(c))
-
-
 def is_plus(recording: Recording) -> bool:
     return "DF+" in recording.edf_header.get("variant", "")
 
@@ -99,5 +80,5 @@ def header_bytes(
 
 def _encoded_fields(entries: list[dict[str, str]], widths: Mapping[str, int]) -> bytes:
     return "".join(
-        _ascii(e.get(key, ""))[:width].ljust(width) for key, width in widths.items() for e in entries
+        to_ascii(e.get(key, ""))[:width].ljust(width) for key, width in widths.items() for e in entries
     ).encode()

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from streamica.io.ascii_names import ascii_names
 from streamica.io.edf import RANGE_FIELDS, calibration
-from streamica.io.edf_fields import header_bytes, is_plus, number_field, signal_labels, signal_ranges
+from streamica.io.edf_fields import header_bytes, is_plus, number_field, signal_ranges
 from streamica.io.extent import Extent, Span, measure, padding
 from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
 
@@ -33,7 +34,7 @@ def write_edf(recording: Recording, path: Path) -> list[Column]:
             "unit": column.unit.replace("microvolts", "uV"),
             "samples": str(round(rows * (column.rate or recording.sample_rate) / recording.sample_rate)),
         }
-        for column, label in zip(columns, signal_labels(columns), strict=True)
+        for column, label in zip(columns, ascii_names((column.name for column in columns), 16), strict=True)
     ]
     lists = _AnnotationLists(recording, extent.missing, pads, stretches, rows, width)
     variant = f"{kind}+{'D' if stretches[0][0] or len(stretches) > 1 else 'C'}" if lists.size else ""
@@ -43,9 +44,7 @@ def write_edf(recording: Recording, path: Path) -> list[Column]:
         )
         texts = iter(lists)
         for records in _records(recording, _padded(recording, pads), columns, signals):
-            stored = (
-                records.view(np.uint8).reshape(len(records), -1, 4)[:, :, :width].reshape(len(records), -1)
-            )
+            stored = _little_endian(records, width)
             notes = np.frombuffer(b"".join(next(texts) for _ in stored), np.uint8)
             file.write(np.hstack([stored, notes.reshape(len(stored), -1)]).data)
     return columns
@@ -54,8 +53,9 @@ def write_edf(recording: Recording, path: Path) -> list[Column]:
 def _record_rows(recording: Recording, extent: Extent) -> int:
     """Samples in a record: up to a second, exact in the header and, if possible, leaving none over."""
     rate = recording.sample_rate
-    if any(column.rate for column in recording.columns):  # only the original length suits every rate
-        return int(recording.signals[0].edf_header["samples"])
+    for column in recording.passthrough:
+        if column.rate:  # only the original length suits every rate
+            return round(int(column.edf_header["samples"]) * rate / column.rate)
     common = math.gcd(*(end - start for start, end in extent.runs))
     total = sum(end - start for start, end in extent.runs)
 
@@ -160,3 +160,9 @@ def _records(
             parts = [np.split(stored, [count * size]) for stored, size in zip(waiting, sizes, strict=True)]
             waiting = [rest for _, rest in parts]
             yield np.hstack([whole.reshape(count, -1) for whole, _ in parts])
+
+
+def _little_endian(records: np.ndarray, width: int) -> np.ndarray:
+    if width == 2:
+        return records.astype("<i2").view(np.uint8)
+    return records.view(np.uint8).reshape(-1, 4)[:, :3].reshape(len(records), -1)

@@ -4,11 +4,12 @@ from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from streamica.errors import import_extra
+from streamica.io.ascii_names import ascii_names
 from streamica.io.extent import measure, without_gaps
 from streamica.io.mne_formats import FIFF_UNITS
 from streamica.io.recording import SKIP, Column, Recording
@@ -33,7 +34,7 @@ def _is_biosignal(column: Column) -> bool:
 def make_info(columns: list[Column], sample_rate: float, original: Any = None) -> Any:
     """An `mne.Info` for the columns: the `original` if it is theirs, or else one with standard positions."""
     mne = import_extra("mne", "eeg", "export to MNE")
-    names = [column.name for column in columns]
+    names = ascii_names(column.name for column in columns)
     if original and original["ch_names"] == names and original["sfreq"] == sample_rate:
         info = original.copy()
     else:
@@ -45,8 +46,8 @@ def make_info(columns: list[Column], sample_rate: float, original: Any = None) -
     if not info["dig"]:
         is_eeg = [kind == "eeg" for kind in info.get_channel_types()]
         places = {
-            column.name: column.position or _on_sphere(*place)
-            for column, place, eeg in zip(columns, positions(names), is_eeg, strict=True)
+            name: column.position or _on_sphere(*place)
+            for name, column, place, eeg in zip(names, columns, positions(names), is_eeg, strict=True)
             if eeg and (column.position or np.isfinite(place).all())
         }
         if places:
@@ -81,7 +82,7 @@ def write_fif(recording: Recording, path: Path) -> list[Column]:
     is_stim = np.array(info.get_channel_types()) == "stim"
     if recording.started and not info["meas_date"]:
         info.set_meas_date(recording.started.replace(tzinfo=UTC))
-    # MNE saves only from an array, so the samples wait in a file that the system pages in and out.
+    # MNE asks for samples by position, while a recording gives them in order, so they wait in a file.
     with TemporaryFile(dir=path.parent) as spool:
         for piece in without_gaps(recording):
             values = recording.values(piece)
@@ -89,11 +90,23 @@ def write_fif(recording: Recording, path: Path) -> list[Column]:
             table[:, is_stim] = np.nan_to_num(table[:, is_stim])
             is_padding = any(first <= piece.start < last for first, last in extent.gaps)
             spool.write(np.zeros_like(table) if is_padding else table)
-        spool.flush()
-        raw = mne.io.RawArray(np.memmap(spool, np.float64).reshape(-1, len(columns)).T, info, verbose="error")
+        raw = _spooled_raw(spool, info, extent.runs[-1][1])
         notes = [(note.onset, note.duration, note.text) for note in recording.annotations]
         notes += [(first / rate, (last - first) / rate, SKIP) for first, last in extent.gaps]
         if notes:
             raw.set_annotations(mne.Annotations(*zip(*notes, strict=True)), verbose="error")
         raw.save(path, fmt="double", verbose="error")
     return kept
+
+
+def _spooled_raw(spool: IO[bytes], info: Any, rows: int) -> Any:
+    """An `mne.io.Raw` that reads from the spool as it is saved. A `RawArray` would hold it all."""
+    from mne.io import BaseRaw
+
+    class Spooled(BaseRaw):
+        def _read_segment_file(self, data: Any, picks: Any, _: int, start: int, stop: int, *__: Any) -> None:
+            row_bytes = 8 * info["nchan"]
+            spool.seek(start * row_bytes)
+            data[:] = np.frombuffer(spool.read((stop - start) * row_bytes)).reshape(stop - start, -1).T[picks]
+
+    return Spooled(info, last_samps=[rows - 1], filenames=[None], verbose="error")

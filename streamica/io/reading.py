@@ -15,7 +15,7 @@ from streamica.io.mne_formats import open_with_mne
 from streamica.io.multistream import open_record, open_xdf
 from streamica.io.record_reader import is_record
 from streamica.io.recording import SKIP, Column, Piece, Recording
-from streamica.io.selection import _select, _with_unique_names, choose_columns, listed  # noqa: F401
+from streamica.io.selection import choose_columns, listed
 
 
 def open_recording(

@@ -38,7 +38,7 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     usual = mode(map(len, rows)) if rows else 0
     kinds = [{kind_of(row[i], decimal) for row in rows if len(row) > i} - {"missing"} for i in range(usual)]
     numeric = [i for i, seen in enumerate(kinds) if "number" in seen]
-    first = next((i for i in _filled(lines) if _is_data(split(lines[i], separator), numeric, decimal)), None)
+    first = _first_data_line(lines, separator, decimal, numeric)
     if first is None or len(sample) < 2:
         raise InputError(f"{name} has no rows of numbers. Check that the export finished and holds samples.")
     width = max(map(_width, rows))
@@ -76,6 +76,24 @@ def _are_numbered(rows: list[list[str]]) -> bool:
     return all(map(str.isdecimal, firsts)) and all(int(b) - int(a) == 1 for a, b in pairwise(firsts))
 
 
+def _first_data_line(lines: list[str], separator: str, decimal: str, numeric: list[int]) -> int | None:
+    """Settings such as "Samples,600,600" look much like data, but a header comes between them and it."""
+    first = None
+    for i in _filled(lines):
+        row = split(lines[i], separator)
+        if not _is_data(row, numeric, decimal):
+            first = None
+            continue
+        first = i if first is None else first
+        if not _is_labelled(row, numeric, decimal):
+            break
+    return first
+
+
+def _is_labelled(row: list[str], numeric: list[int], decimal: str) -> bool:
+    return 0 in numeric and kind_of(row[0], decimal) == "text" and not any(map(str.isdigit, row[0]))
+
+
 def _is_data(row: list[str], numeric: list[int], decimal: str) -> bool:
     """Whether a row has mostly numbers where the data have them. A bad cell must not make it a title."""
     if not numeric or len(row) <= numeric[(len(numeric) - 1) * 3 // 4]:
@@ -83,13 +101,13 @@ def _is_data(row: list[str], numeric: list[int], decimal: str) -> bool:
     kinds = [kind_of(row[i], decimal) for i in numeric if i < len(row)]
     if "text" not in kinds:
         return "number" in kinds or "nan" in map(str.lower, row)
-    is_setting = not any(char.isdigit() for char in row[0]) and kinds.count("number") == 1  # "Channels,8"
+    is_setting = _is_labelled(row, numeric, decimal) and kinds.count("number") == 1  # "Channels,8"
     return kinds.count("number") >= kinds.count("text") and not is_setting
 
 
 def _is_numeric_header(row: list[str], numeric: list[int], decimal: str) -> bool:
     """pandas writes unnamed columns as 0, 1, 2; spectrometers name theirs by wavelength."""
-    if 0 in numeric and kind_of(row[0], decimal) == "text":
-        return not any(char.isdigit() for char in row[0])
+    if _is_labelled(row, numeric, decimal):
+        return True
     cells = row if row[0].isdecimal() else row[1:]
     return len(cells) > 1 and any(cells == [str(i + base) for i in range(len(cells))] for base in (0, 1))

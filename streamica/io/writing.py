@@ -20,7 +20,7 @@ WRITERS |= {".npy": write_npy, ".wav": write_wav, ".fif": write_fif}
 def check_format(recording: Recording, path: Path) -> None:
     """Refuse, before any long work, a format that cannot hold the recording."""
     suffix = path.suffix.lower()
-    if suffix not in WRITERS:
+    if suffix not in WRITERS or path.suffix == ".FIF":  # MNE insists on lower case
         raise InputError(
             f"cannot tell how to write {path.name}. End its name with one of {', '.join(WRITERS)}."
         )

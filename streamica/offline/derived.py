@@ -7,14 +7,24 @@ import numpy as np
 
 from streamica.engine.demixer import Demixer
 from streamica.engine.removal import Removal
+from streamica.errors import InputError
 from streamica.io.recording import Column, Piece, Recording
-from streamica.records import Model
+from streamica.records import Model, StreamInfo
 
 _LONG_GAP_S = 1.0
 
 
 def source_name(component_id: int) -> str:
     return f"IC{component_id}"
+
+
+def removed_rows(info: StreamInfo, model: Model, remove: Sequence[int | str]) -> list[int]:
+    """The model's rows that `remove` names. A stream may yet gain an id; a finished model will not."""
+    if unknown := Removal.parse(info, remove).ids - set(model.ids):
+        raise InputError(f"there is no component {min(unknown)}. The ids are {sorted(model.ids)}.")
+    demixer = Demixer(info, remove)
+    demixer.adopt(model)
+    return [row for row, id_ in enumerate(model.ids) if id_ in demixer.removed]
 
 
 def demixed(
@@ -47,7 +57,10 @@ def demixed(
 def sources_of(recording: Recording, model: Model) -> Recording:
     """The recording with the sources in place of its signals."""
     first = recording.columns.index(recording.signals[0])
-    sources = tuple(Column(source_name(id_), type="source") for id_ in model.ids)
+    names, taken = [source_name(id_) for id_ in model.ids], {column.name for column in recording.passthrough}
+    while taken.intersection(names):  # some earlier sources are being separated again
+        names = [f"new {name}" for name in names]
+    sources = tuple(Column(name, type="source") for name in names)
     return replace(
         recording,
         columns=recording.passthrough[:first] + sources + recording.passthrough[first:],

@@ -1,5 +1,7 @@
 """An MNE ICA file from a recording, a saved model or a daemon's state folder."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamica.errors import InputError, import_extra
@@ -11,7 +13,8 @@ from streamica.io.roles import by_name
 from streamica.io.saved_models import holds_model, load_model
 from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica
-from streamica.offline.jobs import Job, Progress, describe_fit, learn, removed_rows, tracked
+from streamica.offline.derived import removed_rows
+from streamica.offline.jobs import Job, Progress, describe_fit, learn, tracked
 
 
 def export_ica(job: Job, progress: Progress = lambda *_: None) -> list[str]:
@@ -34,10 +37,16 @@ def export_ica(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         if original:
             picks = [i for i, column in enumerate(recording.columns) if not column.role]
             original = mne.pick_info(original, picks, verbose="error")
+    if odd := [name for name in saved.info.channels if ":" in name]:
+        raise InputError(
+            f"MNE's ICA files cannot hold a colon in a name, as in {odd[0]!r}. Use model.to_mne."
+        )
     columns = with_eeg_units(columns, np.linalg.norm(saved.model.mixing, axis=1).tolist())
     info = make_info(columns, saved.info.sample_rate, original)
-    ica = to_ica(saved.model, info, [column.unit for column in columns])
-    ica.exclude = removed_rows(saved, job.settings.remove)
+    ica = to_ica(
+        replace(saved.model, channels=tuple(info["ch_names"])), info, [column.unit for column in columns]
+    )
+    ica.exclude = removed_rows(saved.info, saved.model, job.settings.remove)
     with staged(job.output) as temporary:
         ica.save(temporary, verbose="error")
     return [*remarks, f"Wrote {job.output}, with {ica.n_components_} components and exclude = {ica.exclude}."]

@@ -12,7 +12,8 @@ from streamica.io.reading import open_recording
 from streamica.io.recording import PIECE_VALUES, Piece, Recording
 from streamica.io.saved_models import load_model, save_model
 from streamica.io.writing import check_format, check_targets, write_recording
-from streamica.offline.derived import cleaned_of, sources_of
+from streamica.mne_export import si_factor
+from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.records import Event, Model
 from streamica.settings import Settings
 
@@ -57,7 +58,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     else:
         settings = job.settings.model_copy(update={"remove": remove})
         model, events = learn(tracked(recording, "learning", progress), settings)
-    removed = removed_rows(Checkpoint(recording.info, model), remove)
+    removed = removed_rows(recording.info, model, remove)
     source = tracked(recording, "writing", progress)
     result = cleaned_of(source, model, remove) if job.cleans else sources_of(source, model)
     remarks = [*describe_fit(recording, model, events), *write_recording(result, job.output)]
@@ -94,21 +95,17 @@ def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event,
     return solution.model, solution.events
 
 
-def removed_rows(saved: Checkpoint, remove: tuple[int | str, ...]) -> list[int]:
-    """The model's rows that `remove` names. A stream may yet gain an id; a finished model will not."""
-    removal = Removal.parse(saved.info, remove)
-    if unknown := removal.ids - set(saved.model.ids):
-        ids = sorted(saved.model.ids)
-        raise InputError(f"there is no component {min(unknown)}. The ids run from {ids[0]} to {ids[-1]}.")
-    return removal.rows(saved.model)
-
-
 def _saved_model(path: Path, recording: Recording) -> Model:
     saved = load_model(path)
     if saved.info.channels != recording.info.channels:
         raise InputError(
             f"{path.name} is a model of the channels {list(saved.info.channels)}, but {recording.path.name} "
             f"has {list(recording.info.channels)}. Pass --channels, or leave out --model."
+        )
+    units = zip(saved.info.units, recording.info.units, strict=False)  # either may state none
+    if any(si_factor(learnt) != si_factor(found) for learnt, found in units):
+        raise InputError(
+            f"{path.name} was learnt in other units than {recording.path.name} has. Leave out --model."
         )
     return saved.model
 

@@ -8,12 +8,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
-from streamica.engine.removal import Removal
 from streamica.io.recording import Recording
 from streamica.io.writing import staged
 from streamica.montage import positions
 from streamica.offline import drawing
-from streamica.offline.derived import source_name
+from streamica.offline.derived import removed_rows, source_name
 from streamica.offline.digest import Digest, digest
 from streamica.records import Model
 
@@ -27,7 +26,7 @@ def write_report(
     recording: Recording, model: Model, remove: Sequence[int | str], remarks: list[str], path: Path
 ) -> None:
     seen = digest(recording, model, remove)
-    removed = Removal.parse(recording.info, remove).rows(model)
+    removed = removed_rows(recording.info, model, remove)
     places = _places(recording)
     rate = recording.sample_rate
     first_s, last_s = seen.excerpt_start / rate, (seen.excerpt_start + len(seen.before)) / rate

@@ -120,6 +120,24 @@ SPELLINGS = {
         "{t:.6f},0,{a},{b},{c},,,",
         "Time:250Hz,Epoch,Channel 1,Channel 2,Channel 3,Event Id,Event Date,Event Duration\n",
     ),
+    "labview": table(
+        "{t:.6f}\t{a}\t{b}\t{c}",
+        "LabVIEW Measurement\t\nDate\t2024/02/01\n***End_of_Header***\t\n\t\nChannels\t3\t\t\t\n"
+        "Samples\t600\t600\t600\t\nDelta_X\t0.004\t0.004\t0.004\t\n***End_of_Header***\t\t\t\t\n"
+        "X_Value\tUntitled\tUntitled 1\tUntitled 2\tComment\n",
+    ),
+    "labchart": table(
+        "{t:.3f}\t{a}\t{b}\t{c}",
+        "Interval=\t0.004 s\nChannelTitle=\tLeft\tRight\tLeg\nRange=\t10.000 V\t10.000 V\t5.000 V\n",
+    ),
+    "opensignals": table(
+        "{turn}\t0\t1\t{a}\t{b}\t{c}\t",
+        '# OpenSignals\n# {"00:07": {"sampling rate": 250, "channels": [1, 2, 3]}}\n# EndOfHeader\n',
+    ),
+    "unicorn": table(
+        "{a},{b},{c},{b},{a},93.3,{i},1",
+        "# fs=250\nEEG 1,EEG 2,EEG 3,Accelerometer X,Gyroscope X,Battery Level,Counter,Validation\n",
+    ),
     "old openbci": table(
         "{turn}, {a}, {b}, {c}, 0.000, {date:%H:%M:%S.%f}, {unix_ms}",
         "%OpenBCI Raw EEG Data\n%Sample Rate = 250.0 Hz\n%First Column = SampleIndex\n",

@@ -1,4 +1,5 @@
 import csv
+import resource
 from dataclasses import replace
 from pathlib import Path
 
@@ -149,9 +150,26 @@ def test_no_text_in_a_csv_can_run_as_a_formula(tmp_path):
     assert open_recording(tmp_path / "out.csv").info.channels == names
 
 
-def test_long_names_stay_distinct_in_an_edf(tmp_path):
-    write_recording(made(names=[f"Temperatur des {x} Kühlers in Halle" for x in "abc"]), tmp_path / "out.edf")
-    assert len(set(edfio.read_edf(tmp_path / "out.edf").labels)) == 3
+@pytest.mark.parametrize("suffix", [".edf", ".fif"])
+def test_long_and_foreign_names_stay_distinct(tmp_path, suffix):
+    write_recording(
+        made(names=[f"Temperatur des {x} Kühlers: Halle" for x in "上中下"]), tmp_path / f"out{suffix}"
+    )
+    names = mne.io.read_raw(tmp_path / f"out{suffix}", verbose="error").ch_names
+    assert len(set(names)) == 3
+    assert all(name.startswith("Temperatu") for name in names)
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".csv", ".npy", ".wav", ".fif"])
+def test_a_full_disk_gets_one_line_and_leaves_nothing(tmp_path, suffix):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
+    try:
+        with pytest.raises(InputError, match="cannot write"):
+            write_recording(made(), tmp_path / f"out{suffix}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("suffix", [".edf", ".csv", ".npy", ".wav", ".fif"])

@@ -99,6 +99,17 @@ def test_a_daemons_record_is_a_recording():
     assert (facts["samples"], facts["gaps"]) == (5968, [{"start": 64, "samples": 32}])
 
 
+def test_a_slower_channel_passes_through_beside_the_sources():
+    signals = [edfio.EdfSignal(values, 100, label=f"IC{i}") for i, values in enumerate(MIXED.T)]
+    edfio.Edf([edfio.EdfSignal(np.arange(60.0), 1, label="SpO2"), *signals]).write("in.edf")
+    run("separate", "in.edf", "-o", "out.edf")
+    before, after = edfio.read_edf("in.edf"), edfio.read_edf("out.edf")
+    np.testing.assert_array_equal(after.signals[0].data, before.signals[0].data)
+    assert matches(np.array([s.data for s in after.signals[1:]]).T).max(axis=0).min() > 0.99
+    run("separate", "in.edf", "-o", "out.edf", "--channels", "IC2,IC3")
+    assert edfio.read_edf("out.edf").labels == ("SpO2", "IC0", "IC1", "new IC0", "new IC1")
+
+
 def test_missing_values_stay_where_they_were():
     holed = MIXED.copy()
     holed[100:110, 1] = np.nan
@@ -185,6 +196,7 @@ def test_a_cluster_gives_what_one_process_gives():
     }
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
         run("separate", "mix.csv", "-o", "out/", "--format", "npy", "--scheduler", cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks > 0
     np.testing.assert_allclose(np.load("out/mix-sources.npy"), np.load("here.npy"), atol=1e-4)
 
 

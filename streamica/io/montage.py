@@ -1,3 +1,0 @@
-from streamica.montage import positions
-
-__all__ = ["positions"]
