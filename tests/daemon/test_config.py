@@ -73,7 +73,7 @@ def test_a_file_saved_on_windows_means_the_same(write):
         ("window_s = 30", "Move it under [settings]"),
         ("[settings]\nstate = 'x'", "Move it above the first [table]"),
         ("[streams.a]\nrefit = 1", "under '[streams.a]'. Did you mean 'refit_s'"),
-        ("[limits]\nstream = 1", "Did you mean 'streams'"),
+        ("[limits]\nblockbytes = 1", "Did you mean 'block_bytes'"),
         ("[streams]\nrefit_s = 1", "must be a table"),
         ("streams = 5", "streams = 5"),
         ("[limits]\nstreams = 0", "limits.streams = 0"),

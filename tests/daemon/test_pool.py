@@ -3,12 +3,14 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import CancelledError
 
+import numpy as np
 import psutil
 import pytest
 
+from benchmarks._daemon import Daemon, is_running, mixture, wait_until
+from streamica import Producer, Separator, Subscriber
 from streamica.daemon import pool as pool_module
 from streamica.daemon.pool import Pool
 from streamica.errors import InputError, StreamicaError
@@ -45,23 +47,9 @@ def stall_tidily(marker):
 """
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def stalled_pid(marker):
-    wait_until(marker.exists)
+    wait_until(marker.exists, "the job")
     return int(marker.read_text())
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +140,28 @@ def test_workers_die_with_a_killed_parent(jobs, tmp_path):
         finally:
             parent.kill()
     assert len(children) >= 2
-    wait_until(lambda: all(map(is_gone, children)))
+    wait_until(lambda: not any(map(is_running, children)), "the workers to end")
+
+
+def test_the_daemon_gets_the_same_models_from_a_cluster_that_loses_a_worker():
+    samples, _ = mixture(4, 2000)
+    separator = Separator(4, 100)
+    separator.push(samples)
+    with (
+        local_cluster(2) as cluster,
+        Daemon("--scheduler", cluster.scheduler_address) as daemon,
+        Subscriber(daemon.ready().publish, kinds=["model"]) as subscriber,
+        Producer(daemon.listen, 4, 100, live=False, timeout=300) as producer,
+    ):
+        producer.send(samples[:1000])
+        assert subscriber.receive(300)
+        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        producer.send(samples[1000:])
+        producer.flush()
+        while (model := subscriber.receive(300).value).version < separator.model.version:
+            pass
+        assert "worker" not in daemon.family()
+    np.testing.assert_allclose(model.unmixing, separator.model.unmixing, rtol=1e-4, atol=1e-6)
 
 
 def test_a_pool_outlives_its_scheduler():

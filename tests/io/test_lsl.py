@@ -6,12 +6,18 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from benchmarks._daemon import wait_until
+from streamica import simulate
 from streamica.errors import InputError, StreamicaError
 from streamica.io.lsl import Outlets, open_lsl
+from streamica.io.record_reader import read_takes
+from streamica.net.sockets import DEFAULT_PUBLISH
+from streamica.net.subscriber import fetch_status
 from streamica.records import StreamInfo
 from tests.isolation import assert_isolated, can_isolate, run_isolated
 
@@ -153,6 +159,34 @@ def outlets_keep_metadata_stamps_and_columns():
     np.testing.assert_equal(sources.pull_chunk(60, 3), ([[10, 11, 12], [10, 0, 12], [10, 17, 12]], [2, 3, 4]))
 
 
+def the_daemon_cleans_a_device_that_restarts():
+    names, samples, _ = simulate.eeg(8, RATE, 60, np.random.default_rng(0))
+    samples, stamps = samples.astype(np.float32), 1000 + np.arange(len(samples)) / RATE
+    command = ["streamica", "run", "--input", "lsl:cap", "--lsl", "cleaned", "--remove", "0"]
+    daemon = subprocess.Popen([*command, "--record", "cap.sica"])
+    cleaned, received = None, []
+    for part in np.split(np.arange(len(samples)), 2):
+        outlet = device("cap", list(names))
+        cleaned = cleaned or reader("cap-cleaned")
+        assert outlet.wait_for_consumers(60) and cleaned.info(60).get_channel_labels() == list(names)
+        outlet.push_chunk(samples[part], stamps[part].tolist())
+        received.append(cleaned.pull_chunk(120, len(part)))
+        wait_until(
+            lambda: fetch_status(DEFAULT_PUBLISH, timeout=60)["streams"].get("cap", {}).get("removed"),
+            "cleaning",
+        )
+        del outlet
+    daemon.terminate()
+    assert daemon.wait(60) == 0
+
+    values, times = map(np.concatenate, zip(*received, strict=True))
+    np.testing.assert_allclose(times, stamps, rtol=0, atol=0.004)
+    np.testing.assert_array_equal(values[:50], samples[:50])  # before the first model
+    assert np.abs(values - samples)[-1000:].max() > 1
+    (recorded,) = read_takes(Path("cap.sica"))
+    np.testing.assert_array_equal(np.concatenate([block.samples for block in recorded.blocks()]), samples)
+
+
 SCENARIOS = [
     channels_are_described_and_chosen,
     unusable_streams_are_named,
@@ -160,6 +194,7 @@ SCENARIOS = [
     a_restarted_device_is_found_again,
     a_frozen_device_gives_way_to_its_successor,
     outlets_keep_metadata_stamps_and_columns,
+    the_daemon_cleans_a_device_that_restarts,
 ]
 
 

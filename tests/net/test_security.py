@@ -7,10 +7,13 @@ import zmq
 from click.testing import CliRunner
 from zmq.utils.monitor import recv_monitor_message
 
+from benchmarks._daemon import Daemon, mixture
+from streamica import Producer, Subscriber
 from streamica.cli import main
-from streamica.errors import InputError
+from streamica.errors import InputError, StreamicaError
 from streamica.net import keys
 from streamica.net.security import Guard, connect
+from streamica.net.subscriber import KINDS
 
 ANY_PORT = "tcp://127.0.0.1:*"
 REFUSALS = (
@@ -75,6 +78,7 @@ def test_keys_are_added_and_revoked_while_running(context, folder, tmp_path):
 def test_a_stopped_authenticator_admits_nobody(context, folder):
     key = keys.add_client(folder, "alice")
     with context.socket(zmq.PUB) as publisher:
+        publisher.handshake_ivl = 1000  # a request may reach the authenticator's socket as it closes
         with Guard(context, folder) as guard:
             endpoint = guard.bind(publisher, ANY_PORT)
         assert not receives(context, publisher, lambda s: connect(s, endpoint, key))
@@ -151,3 +155,26 @@ def test_the_keys_command_keeps_secrets_private_and_replaces_nothing(tmp_path):
         assert run(name).exit_code == 1
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
     assert "allowed clients: b" in run("--revoke", "a").output
+
+
+def test_a_daemon_with_keys_serves_only_its_clients(folder):
+    key = keys.add_client(folder, "alice")
+    revoked = keys.add_client(folder, "mallory")
+    keys.allowed_file(folder, "mallory").unlink()
+    with Daemon("--keys", folder, tcp=True) as daemon:
+        daemon.key = key
+        daemon.ready()
+        with (
+            Subscriber(daemon.publish, kinds=KINDS) as keyless,
+            Subscriber(daemon.publish, kinds=KINDS, key=revoked) as refused,
+            Subscriber(daemon.publish, kinds=["model"], key=key) as allowed,
+            Producer(daemon.listen, 3, 100, key=key, name="alice") as producer,
+        ):
+            for wrong in (None, revoked):
+                with pytest.raises(StreamicaError, match="key"):
+                    Producer(daemon.listen, 3, 100, key=wrong, name="mallory", timeout=0.5)
+            producer.send(mixture(3, 1000)[0])
+            assert allowed.receive(300).stream == "alice"
+            assert keyless.receive(0.2) is refused.receive(0.2) is None
+            assert list(daemon.await_status(lambda status: status["streams"])["streams"]) == ["alice"]
+        assert "refused a client" in daemon.log
