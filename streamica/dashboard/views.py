@@ -15,7 +15,9 @@ from streamica.records import Model, StreamInfo
 
 View = dict[str, Any]
 
-_ROWS = 16  # traces on one page
+_ROWS = 20  # the most traces on one page
+_ROW_PER_SPREAD = 1.2
+_DETERMINED_DB = 10
 _ROW_STEPS = 1000  # the distance between two traces, in the integers that are sent
 _NO_SAMPLE = -(2**15)
 _MOST_EVENTS = 100
@@ -57,10 +59,11 @@ def traces(watch: Watch, channel_page: int, source_page: int) -> View:
         end = latest.end - latest.end % latest.bin
         raw, cleaned = (histories[kind].thinned(channels, end) for kind in ("input", "cleaned"))
         sources = histories["sources"].thinned(ids, end)
-    baseline, height = baseline_and_spread(cleaned)
+    baseline, spread = baseline_and_spread(cleaned)
+    height = _ROW_PER_SPREAD * spread
     one_scale = set(info.types) == {"eeg"} and len(set(info.units)) <= 1 and np.isfinite(height).any()
     if one_scale:
-        height[:] = 1.5 * np.nanmedian(height)
+        height[:] = np.nanmedian(height)
     source_baseline, source_spread = baseline_and_spread(sources)
     return {
         "first_s": (end - latest.span) / info.sample_rate,
@@ -75,19 +78,19 @@ def traces(watch: Watch, channel_page: int, source_page: int) -> View:
         "removed": removed,
         "input": _packed((raw - baseline) / height),
         "cleaned": _packed((cleaned - baseline) / height),
-        "sources": _packed((sources - source_baseline) / (1.6 * source_spread)),
+        "sources": _packed((sources - source_baseline) / (_ROW_PER_SPREAD * source_spread)),
     }
 
 
 def _pages(keys: list[int]) -> list[list[int]]:
-    return [keys[first : first + _ROWS] for first in range(0, len(keys), _ROWS)] or [[]]
+    return [page.tolist() for page in np.array_split(keys, math.ceil(len(keys) / _ROWS) or 1)]
 
 
 @lru_cache(maxsize=16)
 def _channel_pages(info: StreamInfo) -> list[list[int]]:
     """On a cap, every page runs from the forehead to the back of the head."""
     count = len(info.channels)
-    if count <= _ROWS or _map_weights(info.channels) is None:
+    if _map_weights(info.channels) is None:
         return _pages(list(range(count)))
     order = np.argsort(-positions(info.channels)[:, 1], kind="stable").tolist()
     pages = math.ceil(count / _ROWS)
@@ -120,7 +123,8 @@ def _model(model: Model, removed: tuple[int, ...]) -> View:
         "version": model.version,
         "window_samples": model.window_samples,
         "count": len(model.ids),
-        "quality_db": float(np.median(quality)) if len(quality) else 0.0,
+        "determined": int(np.sum(quality >= _DETERMINED_DB)),
+        "determined_db": _DETERMINED_DB,
         "map_pixels": 0 if weights is None else _MAP_PIXELS,
         "steps": _ROW_STEPS,
         "components": components,

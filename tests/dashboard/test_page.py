@@ -31,7 +31,7 @@ SENSORS = '[bold]"pumps"\\'
 def daemon():
     """A real daemon's endpoints, with two streams flowing whose names would be markup anywhere."""
     rng = np.random.default_rng(0)
-    names, eeg, _ = simulate.eeg(20, RATE, 90, rng)
+    names, eeg, _ = simulate.eeg(22, RATE, 90, rng)
     sensors = rng.laplace(size=(len(eeg), 3)) @ simulate.mixing(3, rng) * [1e-9, 1, 1e6]
     any_port, stop = "tcp://127.0.0.1:*", threading.Event()
     config = load_config(listen=any_port, publish=any_port, http="127.0.0.1:0")
@@ -103,11 +103,11 @@ def fetch(daemon, path):
 
 def test_the_page_shows_traces_patterns_and_events(page, daemon):
     page.goto(daemon["page"])
-    expect(page.locator("#shape")).to_have_text("20 channels at 200 Hz")
-    expect(page.locator("#components li")).to_have_count(20)
+    expect(page.locator("#shape")).to_have_text("22 channels at 200 Hz")
+    expect(page.locator("#components li")).to_have_count(22)
     expect(page.locator("#components small").first).to_contain_text("scalp patterns")
     expect(page.locator("#components li.removed b")).to_contain_text("IC 0")
-    expect(page.locator("#removing")).to_contain_text("1 of 20")
+    expect(page.locator("#removing")).to_contain_text("1 of 22")
     expect(page.locator("#events li").first).to_be_visible()
     wait_for_ink(page, "#input", [169, 184, 212])
     wait_for_ink(page, "#sources", [127, 176, 255])
@@ -118,7 +118,7 @@ def test_the_page_shows_traces_patterns_and_events(page, daemon):
     page.click("#input button")
     expect(page.locator("#cleaned button")).to_contain_text("2 of 2")
     expect(page.locator("#input li").first).not_to_have_text(first_page[0])
-    assert len({*first_page, *page.locator("#input li").all_inner_texts()}) == 20
+    assert len({*first_page, *page.locator("#input li").all_inner_texts()}) == 22
 
 
 def test_traces_scroll_until_paused(page, daemon):
@@ -138,7 +138,7 @@ def test_names_stay_text(page, daemon):
     expect(page.locator("#stream option")).to_have_text([EEG, SENSORS])
     page.select_option("#stream", SENSORS)
     expect(page.locator("#input li")).to_have_text(["<script>", "=1+1", "&amp;"])
-    expect(page.locator("#components small").first).to_contain_text("weight on each channel")
+    expect(page.locator("#components small").first).to_contain_text("channel patterns")
     assert page.locator("body script, main img, select img").count() == 0
     page.reload()
     expect(page.locator("#shape")).to_have_text("3 channels at 200 Hz")
@@ -160,7 +160,7 @@ def test_metrics_are_valid_and_hold_all_that_the_alerts_read(daemon, require):
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     assert {s.labels["stream"]: s.value for s in samples if s.name == "streamica_channels"} == {
-        EEG: 20,
+        EEG: 22,
         SENSORS: 3,
     }
     rules = (Path(__file__).parents[2] / "services" / "prometheus" / "alerts.yml").read_text()
@@ -173,7 +173,7 @@ def test_status_and_health_agree(daemon):
 
     wait_until(lambda: (result := status()).exit_code == 0 and SENSORS in result.output, "both streams")
     shown = status().output
-    assert shown.startswith("healthy") and EEG in shown and "20 × 200 Hz" in shown
+    assert shown.startswith("healthy") and EEG in shown and "22 × 200 Hz" in shown
     assert json.loads(status("--json").output)["streams"][SENSORS]["channels"] == 3
     wait_until(lambda: 'streamica_stage_up{stage="solver"} 1' in fetch(daemon, "metrics"), "the solver")
     assert json.loads(fetch(daemon, "health"))["healthy"]

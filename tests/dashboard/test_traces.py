@@ -39,8 +39,9 @@ def test_a_source_keeps_its_trace_when_rows_move():
     np.testing.assert_array_equal(ring.thinned([2, 3], 2)[-2:], [[20, np.nan], [21, 31]])
 
 
-def test_offset_and_drift_do_not_set_the_scale():
+def test_offset_drift_and_a_spike_do_not_set_the_scale():
     noise = np.random.default_rng(0).normal(size=1000)
-    points = np.column_stack([noise, noise + 6e4 + np.arange(1000), np.full(1000, np.nan)])
+    points = np.column_stack([noise, noise + 6e4 + np.arange(1000) / 10, np.full(1000, np.nan)])
+    points[500, 1] = 1e7
     _, spread = baseline_and_spread(points)
-    np.testing.assert_allclose(spread, [4, 4, np.nan], rtol=0.3)
+    np.testing.assert_allclose(spread, [5.2, 5.2, np.nan], rtol=0.3)

@@ -57,7 +57,8 @@ function showFigures(stream, model) {
   const [state, tone] = STATES[stream.model_state] ?? ["None yet", "warning"];
   const learnt = model && `version ${count(model.version)}, ${duration(model.window_samples / stream.sample_rate)} window`;
   showFigure("#model", state, learnt ?? "collecting samples", tone);
-  showFigure("#quality", model ? `${model.quality_db.toFixed(1)} dB` : "–", "median component, estimated");
+  if (model) showFigure("#quality", `${model.determined} of ${model.count}`, `estimated above ${model.determined_db} dB`);
+  else showFigure("#quality", "–");
 
   const removed = model?.components.filter((component) => component.removed) ?? [];
   const names = removed.map(({ id, label }) => (label ? `IC ${id} (${label})` : `IC ${id}`)).join(", ");
@@ -74,9 +75,9 @@ function showFigures(stream, model) {
 
 function showComponents(model) {
   const components = model?.components ?? [];
-  const what = model?.map_pixels ? "scalp patterns" : "weight on each channel";
-  const part = model && components.length < model.count ? `; the first ${components.length} of ${model.count}` : "";
-  $("#components h2 small").textContent = model ? `${what}, with estimated separation${part}` : "";
+  const what = model?.map_pixels ? "scalp patterns" : "channel patterns";
+  const part = model && components.length < model.count ? `${components.length} of ` : "";
+  $("#components h2 small").textContent = model ? `${part}${model.count} ${what}, with estimated separation` : "";
   fill($("#components ul"), components, (component) => componentCard(component, model));
 }
 

@@ -1,6 +1,7 @@
 import { NO_SAMPLE, clock, colour, element, fill, unpack } from "./shared.js";
 
 const AXIS_HEIGHT = 26; // style.css keeps the labels clear of it
+const LABEL_REACH = 18; // a time nearer to the edge than this would be cut off
 const TICKS_S = [0.001, 0.01, 0.05, 0.2, 1, 2, 5, 10, 30, 60, 300, 900, 3600, 21600, 86400, 864000];
 
 /** Traces stacked in rows, with their names beside them. */
@@ -19,6 +20,7 @@ export class TraceChart {
   show(view, rows, layers) {
     fill(this.#labels, rows, ({ name, removed }) =>
       element("li", { title: name, className: removed ? "removed" : "" }, name));
+    this.#labels.parentElement.classList.toggle("long-names", rows.some(({ name }) => name.length > 7));
     const strokes = layers.flatMap((layer) => rows.map((row) => (row.removed ? "removed" : layer.colour)));
     const layout = [rows.length, ...strokes].join();
     if (layout !== this.#layout) this.#create(rows.length, strokes);
@@ -49,8 +51,8 @@ export class TraceChart {
       font: `11px ${getComputedStyle(this.#area).fontFamily}`,
       grid: { stroke: colour("line"), width: 1 },
       ticks: { show: false },
-      values: (_plot, ticks, _axis, _space, step) =>
-        ticks.map((s) => (s < 0 ? "" : step < 1 ? s.toFixed(3) : clock(s))),
+      values: (plot, ticks, _axis, _space, step) =>
+        ticks.map((s) => (s < 0 || plot.valToPos(s, "x") < LABEL_REACH ? "" : step < 1 ? s.toFixed(3) : clock(s))),
     };
     const options = {
       ...this.#size(),
