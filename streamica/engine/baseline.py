@@ -11,7 +11,7 @@ _FEWEST_TICK_SAMPLES = 32
 _TICKS = 24
 _LATEST = 5  # ticks; a jump is followed once it has lasted for most of them
 _SLOPE_LAG = 7
-_STEADY = 0.1  # spreads a tick; a slope below this is chance
+_STEADY = 0.15  # spreads a tick; a slope below this is chance
 _STRAY = 5.0  # spreads from the latest ticks, past which a tick is a spike or came before a jump
 _TICKS_AGO = np.arange(_TICKS, 0, -1)[:, None] + 0.5  # from each tick's middle to the coming tick's end
 
@@ -45,9 +45,11 @@ class History:
         """Where each filter's output will rest at the end of the current tick, and its slope per tick."""
         ticks = self._means.dot(filters)
         slope = _median(ticks[_SLOPE_LAG:] - ticks[:-_SLOPE_LAG]) / _SLOPE_LAG
-        slope *= np.abs(slope) > _STEADY
+        # A slow source, such as the gaze, wanders much further than its high-passed spread of one.
+        spread = np.maximum(_median(np.abs(ticks[1:] - ticks[:-1] - slope)), 1.0)
+        slope *= np.abs(slope) > _STEADY * spread
         ticks += slope * _TICKS_AGO
-        near = np.abs(ticks - _median(ticks[-_LATEST:])) <= _STRAY
+        near = np.abs(ticks - _median(ticks[-_LATEST:])) <= _STRAY * spread
         return np.add.reduce(ticks * near) / np.add.reduce(near), slope
 
 

@@ -39,7 +39,7 @@ def samples_wanted(info: StreamInfo, settings: Settings, previous: Model | None,
 def label(model: Model, snapshot: Snapshot) -> Model:
     """`model` with its labels set, and with what the demixer and the next solve need in `resume`."""
     info, previous, recent = snapshot.info, snapshot.previous, snapshot.recent
-    state = {
+    state: dict[str, np.ndarray] = {
         key: previous.resume[key]
         for key in ("label_end", "label_judged")
         if previous and key in previous.resume
