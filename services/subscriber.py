@@ -14,8 +14,13 @@ socket.connect(sys.argv[1] if len(sys.argv) > 1 else "tcp://127.0.0.1:7470")
 socket.subscribe("model/")
 socket.subscribe("finished/")  # sent when a file's replay is over
 
+previous = {}
 while (frames := socket.recv_multipart())[0] != b"finished//":
-    model = msgpack.unpackb(frames[1])
+    topic, body = frames
+    if previous.get(topic) == body:  # what is replayed for a late joiner reaches everyone
+        continue
+    previous[topic] = body
+    model = msgpack.unpackb(body)
     array = model["unmixing"]
     unmixing = np.frombuffer(array["data"], array["dtype"]).reshape(array["shape"])
     print(

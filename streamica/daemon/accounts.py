@@ -23,6 +23,10 @@ class Accounts:
         self._adopted_at: int | None = None
         self._overloaded_at = -math.inf
 
+    @property
+    def idle_s(self) -> float:
+        return time.monotonic() - self.last_offer
+
     def offered(self, now: float, repeated: int) -> None:
         self.last_offer = now
         self._repeated += repeated
@@ -37,7 +41,7 @@ class Accounts:
         self._refits += progress.solve_s is not None
         self._solve_s = progress.solve_s or self._solve_s
         self._skipped += progress.refits_skipped
-        if progress.refits_skipped:
+        if progress.refits_skipped and self._refits:  # before the first, the solver may still be starting
             self._overloaded_at = time.monotonic()
 
     def adopted(self, position: int) -> None:
@@ -48,7 +52,7 @@ class Accounts:
     def report(self, position: int, learning_lag_s: float) -> Fields:
         """The figures since the start, but for `lag_s`, which is the worst since the last report."""
         now, lag_s, self._lag_s = time.monotonic(), self._lag_s, 0.0
-        if lag_s > _LATE_S or learning_lag_s > _OVERLOAD_MEMORY_S:
+        if lag_s > _LATE_S or (learning_lag_s > _OVERLOAD_MEMORY_S and self._refits):
             self._overloaded_at = now
         return {
             "samples": self._samples,
@@ -56,7 +60,7 @@ class Accounts:
             "repeated_samples": self._repeated,
             "lag_s": lag_s,
             "learning_lag_s": learning_lag_s,
-            "idle_s": now - self.last_offer,
+            "idle_s": self.idle_s,
             "model_age_s": None
             if self._adopted_at is None
             else (position - self._adopted_at) / self._sample_rate,

@@ -13,6 +13,7 @@ _BATCH_BYTES = 2**20
 _MOST_IN_FLIGHT = 8
 _MOST_BYTES = 64 * 2**20
 _MOST_WAIT_S = 20.0
+_MOST_RESENDS = 2
 
 
 class Backlog:
@@ -26,7 +27,7 @@ class Backlog:
         self.dropped_samples = 0
         self._live = live
         self._gathered: list[Block] = []
-        self._gathered_bytes = self._unsent_bytes = 0
+        self._gathered_bytes = self._unsent_bytes = self._resends = 0
         self._unsent: deque[tuple[float, Block]] = deque()
         self._in_flight: deque[tuple[float, Block]] = deque()
 
@@ -69,14 +70,19 @@ class Backlog:
             self._in_flight.append(self._take_unsent())
             yield self._in_flight[-1][1]
 
-    def in_flight(self) -> list[Block]:
-        """The batches to send again after a lost connection."""
+    def resend(self) -> list[Block]:
+        """The batches to send again after a lost connection, unless they seem to be what kills the stage."""
+        self._resends += bool(self._in_flight)
+        if self._resends > _MOST_RESENDS:
+            self.dropped_samples += sum(len(batch.samples) for _, batch in self._in_flight)
+            self.confirm(self._in_flight[-1][1].end)
         return [batch for _, batch in self._in_flight]
 
     def confirm(self, end: int) -> None:
         self.confirmed = max(self.confirmed, end)
         while self._in_flight and self._in_flight[0][1].end <= end:
             self._in_flight.popleft()
+            self._resends = 0
 
     def _take_unsent(self) -> tuple[float, Block]:
         self._unsent_bytes -= wire.cost(self._unsent[0][1].samples.nbytes)

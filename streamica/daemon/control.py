@@ -7,6 +7,7 @@ from streamica.daemon.lane import Lane
 from streamica.daemon.lanes import Lanes
 from streamica.daemon.requests import Reply
 from streamica.errors import ProtocolError
+from streamica.settings import Settings
 
 
 def take_command(lanes: Lanes, peer: bytes, kind: str, stream: str, fields: wire.Fields) -> Reply:
@@ -14,18 +15,20 @@ def take_command(lanes: Lanes, peer: bytes, kind: str, stream: str, fields: wire
     if kind not in ("remove", "keep"):
         raise ProtocolError(f"the commands are remove and keep, not {reprlib.repr(kind)}.")
     lane = _lane(lanes, stream)
-    entries = [str(entry) for entry in wire.read(fields, "entries", list, default=[])]
-    current = [str(entry) for entry in lane.settings.remove]
+    # An id means the same as a number and as text.
+    entries = {str(entry): entry for entry in wire.read(fields, "entries", list, default=[])}
+    listed = {str(entry): entry for entry in lane.settings.remove}
     if kind == "remove":
-        _refuse_unknown_ids(lane, entries)
-        remove = tuple(dict.fromkeys(current + entries))
-    elif unlisted := [entry for entry in entries if entry not in current]:
+        _refuse_unknown_ids(lane, list(entries))
+        remove = tuple((listed | entries).values())
+    elif unlisted := entries.keys() - listed.keys():
         raise ProtocolError(
-            f"{unlisted[0]!r} is not on the list, which holds {', '.join(current) or 'nothing'}."
+            f"{min(unlisted)!r} is not on the list, which holds {', '.join(listed) or 'nothing'}."
         )
     else:
-        remove = tuple(entry for entry in current if entries and entry not in entries)
-    lanes.set_remove(lane, remove)
+        remove = tuple(entry for text, entry in listed.items() if entries and text not in entries)
+    if remove != lane.settings.remove:
+        lanes.set_remove(lane, Settings.checked({"remove": remove}).remove)
     return "done", lane.name, {"remove": remove, "removed": lane.demixer.removed}
 
 

@@ -72,7 +72,7 @@ class Ingest:
                     )
                 self._owed.discard(stream)
                 del self._sessions[stream]
-            elif _silence_s(session.lane) > self._config.limits.idle_s:
+            elif session.lane.accounts.idle_s > self._config.limits.idle_s:
                 session.lane.closing = True
                 self._lanes.stir(session.lane)
 
@@ -126,8 +126,4 @@ class Ingest:
         if lane.position < lane.received:
             return True
         probe = ("ack", lane.name, {"done": lane.position})
-        return not lane.closing and _silence_s(lane) < _TAKEOVER_S and self._send(session.peer, probe)
-
-
-def _silence_s(lane: Lane) -> float:
-    return time.monotonic() - lane.accounts.last_offer
+        return not lane.closing and lane.accounts.idle_s < _TAKEOVER_S and self._send(session.peer, probe)

@@ -18,6 +18,8 @@ from streamica.net.link import Host
 from streamica.records import Block, Event, Model, StreamInfo
 from streamica.settings import Settings
 
+_PAUSE_S = 1.0
+
 
 class Lanes:
     """Every open lane, by its stream's name."""
@@ -97,6 +99,13 @@ class Lanes:
         elif lane.has_work:
             self.stir(lane)
 
+    def flush_paused(self) -> None:
+        """Have a stream that has paused between two checks learnt to its end."""
+        for lane in self:
+            if lane.accounts.idle_s > _PAUSE_S:
+                lane.backlog.seal()
+                self.stir(lane)
+
     def set_remove(self, lane: Lane, remove: tuple[int | str, ...]) -> None:
         lane.set_remove(remove)
         self._send_opening(lane)
@@ -110,8 +119,9 @@ class Lanes:
         if kind == "joined":
             self._moments.send("joined", "", {})
             for lane in self:
+                batches = lane.backlog.resend()
                 self._send_opening(lane)
-                for batch in lane.backlog.in_flight():
+                for batch in batches:
                     self._send_batch(lane, batch)
                 self.stir(lane)
         elif kind == "progress" and stream in self._lanes:

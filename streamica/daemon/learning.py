@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
+from streamica.daemon.logs import Tally
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.learner import Learner
 from streamica.engine.schedule import check_interval, checks_per_refit
@@ -31,7 +32,7 @@ class Learning:
             opening.info, opening.settings
         )
         self._received = self._end = opening.start
-        self._faults = 0
+        self._faults = Tally()
 
     @property
     def wants_solver(self) -> bool:
@@ -83,8 +84,7 @@ class Learning:
     def _start_over(self, error: Exception) -> Progress:
         """One stream's fault must not end the others. Its window goes, and its model stays."""
         self._learner = Learner(self.opening.info, self.opening.settings, self.model)
-        self._faults += 1
-        if self._faults.bit_count() == 1:  # the first, second, fourth, ...
+        if self._faults.add():
             _log.exception("%s: learning failed", self.name)
         return self._progress([Event("fault", self._end, f"learning starts over after {error!r}")])
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import shutil
 import socket
@@ -10,6 +11,8 @@ import threading
 from typing import Any
 
 BEAT_S = 0.25
+
+_log = logging.getLogger(__name__)
 
 
 def notify_systemd(state: str) -> None:
@@ -20,15 +23,24 @@ def notify_systemd(state: str) -> None:
             channel.sendto(state.encode(), "\0" + address[1:] if address.startswith("@") else address)
 
 
+def log_endpoints(endpoints: dict[str, str]) -> None:
+    if endpoints:
+        _log.info("serving: %s", ", ".join(f"{name} {endpoint}" for name, endpoint in endpoints.items()))
+
+
 class Lifeline:
     """For a stage that runs alone. The first beat says that it is ready."""
 
     def __init__(self) -> None:
         self.inherited: dict[str, Any] = {}  # what its predecessor's beats said
         self.restarts = 0
+        self._ready = False
 
     def beat(self, **news: Any) -> None:
         notify_systemd("READY=1\nWATCHDOG=1")
+        if not self._ready:
+            self._ready = True
+            log_endpoints(news.get("endpoints", {}) | ({"page": news["url"]} if "url" in news else {}))
 
 
 class SupervisedLifeline(Lifeline):

@@ -15,6 +15,18 @@ def start_logging(stage: str, level: int = logging.INFO) -> None:
     logging.getLogger("streamica").setLevel(level)
 
 
+class Tally:
+    """Counts something that may happen very often, so that it cannot flood the log."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add(self) -> bool:
+        """Whether this one is worth a line: the first, second, fourth, eighth and so on are."""
+        self.count += 1
+        return self.count.bit_count() == 1
+
+
 class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))

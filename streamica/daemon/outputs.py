@@ -25,6 +25,15 @@ class Outputs:
         self._lsl = lsl
         self._outlets: dict[str, Outlets] = {}
 
+    @property
+    def held(self) -> bool:
+        """Whether a subscriber is being waited for."""
+        return bool(self.news.held or self.samples.held)
+
+    @property
+    def overflows(self) -> int:
+        return sum(publisher.overflows for publisher in self.publishers)
+
     def begin(self, info: StreamInfo, origin: str) -> int:
         """Make ready for a stream, and return how far the record has it already."""
         if self._lsl.cleaned or self._lsl.sources:
@@ -69,6 +78,10 @@ class Outputs:
         """An event that has no place in the record. With no stream, it concerns the whole daemon."""
         _log.info("%s%s", f"{stream}: " if stream else "", event.message)
         self.news.publish("event", stream, wire.fields_of(event))
+
+    def announce_record_trouble(self) -> None:
+        for event in self.recorder.take_events() if self.recorder else ():
+            self.announce("", event)
 
     def position(self, lane: Lane) -> None:
         """Lets a subscriber see that it missed the last samples, which no later block would reveal."""

@@ -4,12 +4,11 @@ import logging
 import os
 import time
 
+from streamica.daemon.doors import Doors
 from streamica.daemon.lane import Lane
 from streamica.daemon.lanes import Lanes
 from streamica.daemon.outputs import Outputs
-from streamica.daemon.requests import Requests
 from streamica.io.checkpoint import StateFolder
-from streamica.net.link import Host
 from streamica.wire import Fields
 
 _log = logging.getLogger(__name__)
@@ -19,10 +18,17 @@ class Reporter:
     """Gathers the gateway's figures, and those that the other stages send with their greetings."""
 
     def __init__(
-        self, lanes: Lanes, outputs: Outputs, moments: Host, folder: StateFolder | None, doors: list[Requests]
+        self,
+        lanes: Lanes,
+        outputs: Outputs,
+        doors: Doors,
+        folder: StateFolder | None,
+        restarts: int,
+        is_replay: bool,
     ) -> None:
-        self._lanes, self._outputs, self._moments = lanes, outputs, moments
-        self._folder, self._doors = folder, doors
+        self._lanes, self._outputs, self._doors, self._folder = lanes, outputs, doors, folder
+        self._restarts, self._is_replay = restarts, is_replay
+        self._moments = doors.moments
         self._began = time.monotonic()
         self._overloaded = False
 
@@ -31,24 +37,29 @@ class Reporter:
         solver = self._moments.greeting.get("solver", {"alive": False, "restarts": 0, "pid": None})
         return {"moments": moments, "solver": solver | {"alive": solver["alive"] and moments["alive"]}}
 
-    def publish(self, restarts: int, constants: Fields) -> None:
-        if any(publisher.held for publisher in self._outputs.publishers):
-            return  # a subscriber is being waited for
+    def publish(self) -> None:
+        if self._outputs.held:
+            return
         streams = {lane.name: _stream_status(lane) for lane in self._lanes}
         self._note_overload([name for name, stream in streams.items() if stream["overloaded"]])
         recorder = self._outputs.recorder
         status = {
             "uptime_s": time.monotonic() - self._began,
             "overloaded": self._overloaded,
-            "refused_messages": sum(door.refused for door in self._doors),
-            "subscriber_overflows": sum(publisher.overflows for publisher in self._outputs.publishers),
+            "refused_messages": self._doors.producers.refused + self._doors.commands.refused,
+            "subscriber_overflows": self._outputs.overflows,
             "checkpoint_failures": self._folder.failures if self._folder else 0,
             "record_lost_samples": recorder.lost_samples if recorder else 0,
             "solver_retries": self._moments.greeting.get("solver_retries", 0),
-            "stages": {"gateway": {"alive": True, "restarts": restarts, "pid": os.getpid()}, **self.stages()},
+            "stages": {
+                "gateway": {"alive": True, "restarts": self._restarts, "pid": os.getpid()},
+                **self.stages(),
+            },
+            "endpoints": self._doors.endpoints,
+            "replay": self._is_replay,
             "streams": streams,
         }
-        self._outputs.news.retain("status", "", status | constants)
+        self._outputs.news.retain("status", "", status)
         for lane in self._lanes:
             self._outputs.position(lane)
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 from streamica.daemon.child import Child
 from streamica.daemon.config import Config, Stages
-from streamica.daemon.lifeline import notify_systemd
+from streamica.daemon.lifeline import log_endpoints, notify_systemd
 from streamica.errors import StreamicaError
 
 Endpoints = dict[str, str]
@@ -50,7 +50,7 @@ class Supervisor:
                 for name in _STAGES:
                     self._children[name] = Child(name, config, folder, self._woken.set)
                 if endpoints := self._await_endpoints(config, folder):
-                    _log.info("serving: %s", ", ".join(f"{name} {at}" for name, at in endpoints.items()))
+                    log_endpoints(endpoints)
                     ready(endpoints)
                 while self._watch():
                     notify_systemd("READY=1\nWATCHDOG=1")

@@ -1,5 +1,6 @@
 """Send samples to a daemon without losing any."""
 
+import atexit
 import math
 import secrets
 import time
@@ -76,6 +77,7 @@ class Producer:
         except BaseException:
             self._socket.close()
             raise
+        atexit.register(self.close)  # a program that forgets to close must not lose its last samples
 
     def send(self, samples: ArrayLike, timestamps: ArrayLike | None = None, start: int | None = None) -> None:
         """Send (samples, channels). A `start` past `position` is a gap. Waits while the daemon is behind."""
@@ -117,6 +119,7 @@ class Producer:
             self._leave()
 
     def _leave(self) -> None:
+        atexit.unregister(self.close)
         if not self._socket.closed:
             sockets.send(self._socket, wire.encode("close", self.info.name, {}))
             self._socket.close(_CLOSE_MS)

@@ -75,7 +75,7 @@ class Subscriber:
         self._key = key
         self._ready: deque[Message] = deque()
         self._ends: dict[tuple[str, str], int] = {}
-        self._descriptions: dict[tuple[str, str], bytes] = {}
+        self._descriptions: dict[tuple[str, str], int] = {}
         self._poller = zmq.Poller()
         self._sockets: dict[str, zmq.Socket] = {}
         self._finished_sockets: set[zmq.Socket] = set()
@@ -164,16 +164,16 @@ class Subscriber:
 
     def _is_news(self, kind: str, stream: str, body: bytes) -> bool:
         """What the daemon replays for a late joiner reaches everyone else again."""
-        repeated = self._descriptions.get((kind, stream)) == body
-        self._descriptions[kind, stream] = body
+        repeated = self._descriptions.get((kind, stream)) == hash(body)
+        self._descriptions[kind, stream] = hash(body)
         return not repeated
 
     def _follow(self, status: wire.Fields) -> None:
         """Find samples that the daemon publishes on an endpoint of their own."""
         announced = status["endpoints"].get("publish_samples")
-        if self._follows_daemon and announced:
-            self._follows_daemon = False
-            self._subscribe_to_samples(sockets.beside(self._endpoint, announced))
+        endpoint = announced and sockets.beside(self._endpoint, announced)
+        if self._follows_daemon and endpoint and endpoint not in self._sockets:
+            self._subscribe_to_samples(endpoint)
 
 
 def fetch_status(endpoint: str, key: Path | str | None = None, timeout: float = 5.0) -> wire.Fields:

@@ -97,12 +97,16 @@ def test_with_no_moments_stage_a_live_lane_stays_bounded_and_counts_what_goes_un
 def test_a_busy_solver_costs_refits_and_the_status_says_so():
     lane = make_lane(live=True)
     learning = Learning(lane.opening())
-    lane.offer(Block(0, SAMPLES))
-    drain(lane)
-    learn(lane, learning)
-    refit(lane, learning)
-    report = lane.accounts.report(lane.position, 0)
-    assert report["refits"] == 1 and report["refits_skipped"] > 20 and report["overloaded"]
+    reports = []
+    for block in Block(0, SAMPLES).split(1500):
+        lane.offer(block)
+        drain(lane)
+        learn(lane, learning)
+        refit(lane, learning)
+        reports.append(lane.accounts.report(lane.position, 0))
+    assert [report["overloaded"] for report in reports] == [False, True]  # a solver that starts late is not
+    assert reports[1]["refits"] == 2 and reports[1]["refits_skipped"] > 20
+    assert reports[1]["refit_interval_s"] == 15
     assert lane.demixer.model.valid_from == 3000
 
 
@@ -116,10 +120,10 @@ def test_after_a_lost_connection_nothing_is_learnt_twice_and_the_lost_model_come
         learning.learn()
     learning.begin_solve()
     learning.end_solve(solve(learning.solving), 0.01)
-    for batch in lane.backlog.in_flight():
+    for batch in lane.backlog.resend():
         learning.add(batch)
     hear(lane, learning.reopen(lane.opening()))
-    assert not learning.waiting and not lane.backlog.in_flight()
+    assert not learning.waiting and not lane.backlog.resend()
     assert lane.demixer.model is learning.model is not None
 
 
@@ -140,3 +144,13 @@ def test_a_fault_in_learning_costs_the_window_but_not_the_model(monkeypatch):
     learn(lane, learning)
     refit(lane, learning)
     assert lane.demixer.model.version > before.version and lane.demixer.model.ids == before.ids
+
+
+def test_samples_that_keep_killing_the_moments_stage_are_passed_over():
+    lane = make_lane(live=False)
+    lane.offer(Block(0, SAMPLES))
+    drain(lane)
+    assert len(list(lane.backlog.release())) == 1
+    assert [len(lane.backlog.resend()) for _ in range(3)] == [1, 1, 0]
+    hear(lane, Learning(lane.opening()).reopen(lane.opening()))
+    assert lane.has_work and lane.backlog.dropped_samples == 100

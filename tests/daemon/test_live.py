@@ -104,3 +104,11 @@ def test_play_and_watch(daemon, tmp_path):
 def test_the_standalone_producer(daemon):
     output(sys.executable, SERVICES / "producer.py", daemon.listen, "10", "100")
     assert model_from(daemon, "example", 2500).channels[0] == "sensor 1"
+
+
+def test_subscribers_may_come_and_go_quickly(daemon):
+    endpoint = daemon.status()["endpoints"]["publish_samples"]
+    for number in range(1000):
+        with Subscriber(daemon.publish, endpoint) as subscriber:
+            subscriber.receive(0.001 * (number % 3))
+    assert daemon.status()["stages"]["gateway"]["restarts"] == 0
