@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamica import Event, Separator, simulate
-from streamica.ica.scores import sir_db
+from streamica.ica.scores import matched_sir_db
 
 RATE = 250
 
@@ -21,7 +21,8 @@ class Scene:
 
     def sir_db(self, unmixing: np.ndarray, end: int) -> float:
         """Scored causally: against the mixing of the samples that the model will meet."""
-        return sir_db(unmixing @ self.mixing_at(min(end, len(self.samples) - 1)))
+        sir = matched_sir_db(unmixing @ self.mixing_at(min(end, len(self.samples) - 1)))
+        return float(np.maximum(sir, -10).mean())
 
 
 def change(
@@ -75,7 +76,7 @@ def fault(kind: str, seconds: int, seed: int, noise: float = 0.0) -> Scene:
         case "clipped":
             samples[during, 5] = samples[during, 5].clip(-3, 3)
         case "duplicate":
-            samples[during, 5] = samples[during, 9]
+            samples[during, 9] = samples[during, 5]
         case "average reference":
             sensors -= 1 / 17
         case "tiny units":
@@ -93,7 +94,9 @@ def fault(kind: str, seconds: int, seed: int, noise: float = 0.0) -> Scene:
             samples[:RATE] += 1200 * rng.normal(size=(RATE, 17))
         case "mains":
             samples += 20 * np.sin(2 * np.pi * 50 * times + rng.uniform(0, 6, 17))
-    return Scene(samples @ sensors.T, lambda index: sensors @ mixing, onset)
+    if not np.array_equal(sensors, np.eye(17)):
+        samples = samples @ sensors.T
+    return Scene(samples, lambda index: sensors @ mixing, onset)
 
 
 def follow(scene: Scene, skip: range = range(0), **settings) -> tuple[np.ndarray, list[Event], Separator]:
@@ -113,3 +116,10 @@ def recovery_s(scene: Scene, trace: np.ndarray, above_db: float = 15.0) -> float
     if len(low) and low[-1] == len(trace) - 1:
         return np.inf
     return max(0.0, (low[-1] + 2 if len(low) else 0) - scene.onset / RATE)
+
+
+def follow_fault(kind: str, seconds: int, seed: int) -> tuple[np.ndarray, list[Event], Separator]:
+    scene = fault(kind, seconds, seed)
+    first = scene.onset // RATE
+    skip = range(first, first + 6) if kind == "gap" else range(0)
+    return follow(scene, skip, notch_hz=50 if kind == "mains" else None)

@@ -1,6 +1,7 @@
 """One model for a whole recording: one pass, in bounded memory, through the stream's own solver."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -27,16 +28,23 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
     length = max(64, min(round(info.sample_rate), 4096))
     most = max(schedule.window_samples(info, settings), _KEPT_VALUES // channels) // length + 2 * _RUN_CHUNKS
     kept: list[tuple[int, np.ndarray, np.ndarray, np.ndarray]] = []
-    events, stride = [], 1
+    events, stride, whitening = [], 1, None
     for index, (reports.sample, chunk) in enumerate(_chunks(blocks, length)):
-        samples, run = conditioner.condition(chunk, None), index // _RUN_CHUNKS
+        samples, run = conditioner.condition(chunk, whitening), index // _RUN_CHUNKS
         events += reports.take()
         if len(samples) and run % stride == 0:
             kept.append((run, samples, conditioner.channels.trusted, conditioner.raw_mean))
+        if index in (3, 30) and kept:  # lets the filters see whether there is any drift to remove
+            with suppress(InputError):
+                whitening = whiten_covariance(
+                    *mean_and_covariance(np.concatenate([entry[1] for entry in kept]))
+                )
         if len(kept) > most:
             stride *= 2
             kept = [entry for entry in kept if entry[0] % stride == 0]
-    used = np.mean([trusted for _, _, trusted, _ in kept] or [False], axis=0) > 1 - _FAULTY_SHARE
+    used = (
+        np.mean([trusted for _, _, trusted, _ in kept] or np.zeros((1, channels)), axis=0) > 1 - _FAULTY_SHARE
+    )
     kept = [entry for entry in kept if entry[2][used].all()]
     count = sum(len(entry[1]) for entry in kept)
     if count < max(32, 3 * used.sum()) or not used.any():
@@ -47,7 +55,7 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
     mean = np.average([entry[3] for entry in kept], axis=0, weights=[len(entry[1]) for entry in kept])
     samples = np.concatenate([entry[1] for entry in kept])
     del kept
-    arrays, samples = _whitened(samples, used, settings.robust)
+    arrays, samples = _whitened(samples, used, settings.robust, conditioner.ringing)
     arrays["mean"] = mean
     recent = samples if labelling.samples_wanted(info, settings, None, reports.sample) else None
     solution = solve(Snapshot(info, settings, 0, None, arrays, recent), MAX_STEPS)
@@ -55,14 +63,14 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
 
 
 def _whitened(
-    samples: np.ndarray, used: np.ndarray, robust: bool
+    samples: np.ndarray, used: np.ndarray, robust: bool, echo: int
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """A thorough snapshot's arrays, and the samples that went into them."""
     chosen = samples if used.all() else samples[:, used]
     if robust:
-        sound = whiten_without_glitches(chosen, None)[2]
+        sound = whiten_without_glitches(chosen, None, echo)[2]
         if len(sound) < len(samples):
-            samples, chosen = samples[sound], chosen[sound]
+            samples = samples[sound]
     centre, covariance = mean_and_covariance(samples)
     whitening = whiten_covariance(centre[used], covariance[used][:, used]).spread_over(used, centre)
     arrays = {

@@ -115,7 +115,7 @@ class ChangeDetector:
 
     def _tight(self, span: _Span) -> bool:
         """Whether ordinary spans are as uncorrelated as independent white sources would be."""
-        return 2 * np.count_nonzero(self.baseline[:, 0] < 2 / len(span.samples)) > len(self.baseline)
+        return 2 * int(np.count_nonzero(self.baseline[:, 0] < 2 / len(span.samples))) > len(self.baseline)
 
     def _sensor(self, model: Model) -> int | None:
         """The one sensor without which the outputs are as they should be."""

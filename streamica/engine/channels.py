@@ -61,7 +61,7 @@ class ChannelWatch:
     def _copies(self, samples: np.ndarray, energy: np.ndarray, whitening: Whitening | None) -> np.ndarray:
         """Of each set of equal channels, all but the one that still agrees with the rest."""
         blame = np.arange(len(energy)) + len(energy) * ~self.trusted
-        steps = np.nan_to_num(np.diff(samples, axis=0), posinf=0, neginf=0)
+        steps = np.nan_to_num(np.diff(samples, axis=0))
         if whitening and self.trusted.all():
             rows = whitening.all_rows
             white = steps @ rows.T

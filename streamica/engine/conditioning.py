@@ -82,7 +82,7 @@ class Conditioner:
         return filtered if self.highpassed else filtered + self._offset
 
     def _begin(self, samples: np.ndarray, live: np.ndarray) -> None:
-        """Start new and returning channels at their own level, so that DC does not ring through the filter."""
+        """Start new and returning channels at their own level, so that DC does not ring in the filter."""
         fresh = live & ~self._begun
         values = samples[: self.channels.stall, fresh]
         values = values[np.isfinite(values).all(axis=1)]

@@ -4,7 +4,8 @@ Samples wait until the index reaches a multiple of `check_interval` and are then
 size changes nothing. A snapshot's arrays are described in `engine.solver`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -68,9 +69,12 @@ class Learner:
     def snapshot(self) -> Snapshot:
         """What the next solve needs. Clears `due`."""
         self.due, end = False, self._reports.sample
-        if self._stale or not self._window.count:
+        arrays = {}
+        if self._window.count and self._stand_ins.used.any() and not self._stale:
+            with self._surviving():
+                arrays = self._statistics.gather(self._model)
+        if not arrays:
             return Snapshot(self._info, self._settings, end, self._model, {})
-        arrays = self._statistics.gather(self._model)
         arrays |= {"baseline": self._detector.baseline, "restarted": np.array(self._restarted)}
         arrays["mean"] = self._level.copy() if self._conditioner.highpassed else arrays["centre"]
         wanted = labelling.samples_wanted(self._info, self._settings, self._model, end)
@@ -100,6 +104,25 @@ class Learner:
     def _check(self, end: int, may_refit: bool = True) -> None:
         self._reports.sample = end
         raw, self._waiting_count = self._waiting[: self._waiting_count], 0
+        taken, urgent = self._window.taken, False
+        with self._surviving():
+            urgent = self._take(raw)
+        self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
+        if may_refit and (urgent or end >= self._next_refit) and (self._model or self._window.count):
+            self.due, self._next_refit = True, end - end % self._refit_every + self._refit_every
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """A window that cannot be whitened, such as one that has gone constant, is given up."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (InputError, np.linalg.LinAlgError) as error:
+            self._reports.tell("solve_failed", f"the window was given up, and the last model stays: {error}")
+            self._empty_window()
+
+    def _take(self, raw: np.ndarray) -> bool:
+        """Returns whether a refit is needed at once."""
         taken = self._window.taken
         samples = self._conditioner.condition(raw, self._statistics.whitening)
         urgent = self._stand_ins.fill(samples, self._conditioner.channels.trusted)
@@ -108,14 +131,12 @@ class Learner:
             self._detector = ChangeDetector(self._info.sample_rate)
         if len(samples) and self._stand_ins.used.any():
             urgent |= self._learn(samples)
-        renewed = self._window.count and self._statistics.update(self._stand_ins.used)
-        if self._window.taken > taken:
+        if self._window.count:
+            renewed = self._statistics.update(self._stand_ins.used)
             self._follow_level(self._window.taken - taken)
-        if renewed:
-            self._remarks.consider(renewed, self._level)
-        self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
-        if may_refit and (urgent or end >= self._next_refit) and (self._model or self._window.count):
-            self.due, self._next_refit = True, end - end % self._refit_every + self._refit_every
+            if renewed:
+                self._remarks.consider(renewed, self._level)
+        return urgent
 
     def _learn(self, samples: np.ndarray) -> bool:
         """Add conditioned samples to the window. Returns whether it began afresh."""
@@ -145,14 +166,17 @@ class Learner:
             self._reports.tell("change", "the mixing has changed; learning it anew")
         else:
             self._reports.tell("change", "the mixing has changed at sensor {}; learning it anew", [sensor])
+        self._empty_window()
+        self._restarted = True
+        self._sow(self._conditioner.start_over(samples))
+        return True
+
+    def _empty_window(self) -> None:
         self._window.forget_before(self._window.taken)
         self._statistics.start_over()
         self._stand_ins.forget()
         self._detector = ChangeDetector(self._info.sample_rate)
         self._screen = Screen(self._info.sample_rate, self._reports)
-        self._restarted = True
-        self._sow(self._conditioner.start_over(samples))
-        return True
 
     def _sow(self, samples: np.ndarray) -> bool:
         """Start the window once there are enough samples to screen each other."""

@@ -9,6 +9,7 @@ from streamica.settings import MAX_WINDOW_BYTES, Settings
 _SAMPLE_BYTES = 8
 _DEFAULT_WINDOW_BYTES = 512 * 2**20
 _LONGEST_CHECK_S = 1.0
+_CHUNK_BYTES = 64 * 2**20
 
 
 def checks_per_refit(info: StreamInfo, settings: Settings) -> int:
@@ -30,6 +31,9 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
     """The window's length. Raises `InputError` if it is too short to solve or too long to hold."""
     channels = len(info.channels)
     row_bytes = channels * _SAMPLE_BYTES
+    highpass_hz(info, settings)  # so that one call refuses every setting that does not suit the stream
+    if check_interval(info, settings) * row_bytes > _CHUNK_BYTES:
+        raise InputError(f"{channels} channels at this rate exceed 64 MiB between refits. Lower refit_s.")
     if settings.window_s is None:
         # 25 n² samples is the field's rule. Few channels still gain from two minutes of signal.
         two_minutes = min(max(round(120 * info.sample_rate), 2_000), 120_000)

@@ -84,7 +84,7 @@ class Separator:
         self._learner.set_remove(_as_removal(remove))
 
     def push(self, samples: ArrayLike, start: int | None = None) -> Output:
-        """Separate and learn from the next (samples, channels). A `start` past the last block's end is a gap."""
+        """Separate and learn from (samples, channels). A `start` past the last block's end is a gap."""
         samples = self._checked(samples)
         block = Block(self._end if start is None else start, samples)
         if block.start < self._end:

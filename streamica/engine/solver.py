@@ -16,12 +16,12 @@ from streamica.engine.identity import Identity, identify
 from streamica.ica import labica
 from streamica.ica.contrasts import contrast_from
 from streamica.ica.fit import Plan, fit_white
-from streamica.ica.jacobi import Stopping, pair_angles, warm_ijo
+from streamica.ica.jacobi import pair_angles, warm_ijo
 from streamica.ica.moments import moment_matrix
 from streamica.ica.quality import kurtosis_by_chance, kurtosis_quality_db, score_quality_db
 from streamica.ica.score_functions import fit_blends, mirror_blends
 from streamica.ica.tracking import shape_sums_in, track
-from streamica.ica.whitening import Whitening
+from streamica.ica.whitening import Whitening, nearest_rotation
 from streamica.records import Event, Model, ModelState, Snapshot, Solution
 
 GOOD_DB = 10.0  # a model is good when a quarter of its components reach this; real EEG never has them all
@@ -90,9 +90,11 @@ def _solve(snapshot: Snapshot, max_steps: int) -> Model:
 def _from_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     arrays, settings, previous = snapshot.arrays, snapshot.settings, snapshot.previous
     whitener, dewhitener = arrays["whitener"], arrays["dewhitener"]
-    start = previous.unmixing if previous and not arrays.get("restarted") else None
+    start = previous.unmixing if previous else None
+    if previous and arrays.get("restarted"):  # the old filters are void, but most patterns may still hold
+        start = nearest_rotation((whitener @ previous.mixing).T) @ whitener
     if settings.solver == "labica":
-        usable = start is not None and len(start) == len(whitener)
+        usable = start is not None and len(start) == len(whitener) and not arrays.get("restarted")
         fit = labica.fit_labica(
             arrays["signals"].T, refine=settings.refine, start=start @ dewhitener if usable else None
         )
@@ -121,11 +123,10 @@ def _from_sums(snapshot: Snapshot, previous: Model) -> _Answer:
             variances, axes = np.linalg.eigh(unmixing @ covariance @ unmixing.T)
             white = axes / np.sqrt(variances) @ axes.T @ unmixing
             start = white @ to_frame
-            rows = warm_ijo(matrix, start, contrast, Stopping.of_paper(len(white), count)).rows
+            # The angles' own sampling error is about 2 / sqrt(count).
+            rows, kurtosis = warm_ijo(matrix, start, contrast, 0.5 / math.sqrt(count))
             rotation = rows[:, :-1] @ np.linalg.inv(start[:, :-1])
-            return _Answer(
-                rotation @ white, kurtosis_quality_db(pair_angles(matrix, rows, contrast)[1], count), {}
-            )
+            return _Answer(rotation @ white, kurtosis_quality_db(kurtosis, count), {})
         # Small turns are better left to the likelihood. A large one means that it is on the wrong peak.
         angles, kurtosis = pair_angles(matrix, unmixing @ to_frame, contrast)
         clear = np.abs(kurtosis) > kurtosis_by_chance(len(kurtosis), count)

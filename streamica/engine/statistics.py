@@ -6,15 +6,16 @@ pair that the tracked model has left mixed.
 """
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+
 
 from streamica.engine.conditioning import Conditioner
+from streamica.engine.inheritance import Inheritance
 from streamica.engine.reports import Reports
 from streamica.engine.sliding_likelihood import SlidingLikelihood
 from streamica.engine.sliding_moments import SlidingMoments
 from streamica.engine.window import Window
 from streamica.ica.moments import layout
-from streamica.ica.outliers import ruling_episodes
+from streamica.ica.outliers import ruling_episodes, with_echoes
 from streamica.ica.whitening import Whitening, whiten_covariance
 from streamica.records import Model
 from streamica.settings import Settings
@@ -22,7 +23,7 @@ from streamica.settings import Settings
 # M costs n⁴ a sample. With refinement, JO is rarely needed, so M stops paying sooner.
 _MOST_SIGNALS_WITH_REFINEMENT = 32
 _MOMENT_BYTES = 192 * 2**20
-_YOUNG = 100  # samples a component: below this, every refit is thorough
+_YOUNG = 100  # samples a component: below this, the window is solved afresh as it grows
 _WELL_FOUND_DB = 15.0
 
 
@@ -44,8 +45,7 @@ class Statistics:
         self._conditioner = conditioner
         self._moments = SlidingMoments(window)
         self._likelihood: SlidingLikelihood | None = None
-        # After a restart, the old model's sums stand in for the samples that the window does not yet have.
-        self._inherited = inherited if inherited and "likelihood" in inherited.resume else None
+        self._inheritance = Inheritance(inherited) if inherited else None
         self._used = np.ones(0, bool)
         self._whitened_at = self._thorough_at = self._thorough_count = 0
         self._epoch = 0
@@ -56,7 +56,7 @@ class Statistics:
         self.fitted = False
         self.whitening = self._likelihood = None
         if self._window.taken:
-            self._inherited = None
+            self._inheritance = None
 
     def update(self, used: np.ndarray) -> Whitening | None:
         """Renew the whitening when the window has moved on enough to matter, and return it if so."""
@@ -71,30 +71,30 @@ class Statistics:
         """Returns whether `model` was solved from this window."""
         if model.state == "stale" or model.resume.get("epoch") != self._epoch:
             return False
+        if self.whitening is None or self.whitening.whitener.shape != model.unmixing.shape:
+            return False
         self.fitted = True
         if "blends" in model.resume and (model.resume["thorough"] or not self._likelihood):
             self._likelihood = SlidingLikelihood(self._window, model)
         return True
 
     def gather(self, model: Model | None) -> dict[str, np.ndarray]:
-        """The arrays of a snapshot that continues from `model`."""
-        window = self._window
-        arrays = self._tracked(model) if model and not self._needs_thorough(model) else self._thorough()
+        """The arrays of a snapshot that continues from `model`. None at all, if that should stay as it is."""
+        window, heir = self._window, self._inheritance
+        blended = bool(heir and self.whitening and heir.can_blend(self.whitening, self._settings))
+        if heir and model and not window.full and heir.outweighs(window.count, blended):
+            if not blended:
+                return {}
+            self.fitted, self._thorough_count = True, window.count
+            self._likelihood = self._likelihood or SlidingLikelihood(window, model)
+            arrays = heir.blend(self._tracked(model))
+        else:
+            self._inheritance = None
+            arrays = self._tracked(model) if model and not self._needs_thorough(model) else self._thorough()
         return arrays | {"full": np.array(window.full), "epoch": np.array(self._epoch)}
 
     def _needs_thorough(self, model: Model) -> bool:
         window = self._window
-        if self._inherited and self.whitening:
-            if (
-                not self.fitted
-                and self.whitening.whitener.shape == model.unmixing.shape
-                and self._settings.refine
-            ):
-                self.fitted, self._likelihood = True, SlidingLikelihood(window, model)
-            if self.fitted and window.count < self._inherited.window_samples and not window.full:
-                self._thorough_at, self._thorough_count = window.taken, window.count
-                return False
-        self._inherited = None
         if not self.fitted or self._settings.solver == "labica":
             return True
         if not self._settings.refine:
@@ -113,19 +113,14 @@ class Statistics:
 
     def _tracked(self, model: Model) -> dict[str, np.ndarray]:
         centre, covariance = self._window.mean_and_covariance()
-        count, arrays = self._window.count, {"centre": centre}
+        arrays = {"centre": centre}
         if self.whitening and self._keeps_moments():
             packed, frame = self._moments.packed(self.whitening)
             arrays |= {"moments": packed, "frame_mean": frame.mean, "dewhitener": frame.dewhitener}
         if self._likelihood and self.whitening:
             arrays["sphered_patterns"] = self.whitening.sphered_patterns
             arrays["likelihood"] = self._likelihood.total(model, centre)
-        if old := self._inherited:
-            share = 1 - count / old.window_samples
-            arrays["likelihood"] += share * old.resume["likelihood"]
-            covariance = (1 - share) * covariance + share * old.resume["covariance"]
-            count = old.window_samples
-        return arrays | {"covariance": covariance, "count": np.array(count)}
+        return arrays | {"covariance": covariance, "count": np.array(self._window.count)}
 
     def _thorough(self) -> dict[str, np.ndarray]:
         window = self._window
@@ -133,10 +128,7 @@ class Statistics:
         signals = window.whitened(whitening)
         # A glitch among the first samples had nothing to be screened against. Now it has.
         if self._settings.robust and not window.full and window.count < 40_000:
-            glitches = ruling_episodes(signals)
-            if glitches.any():
-                reach = self._conditioner.ringing // 2
-                glitches = maximum_filter1d(glitches, 2 * reach + 1, origin=reach)
+            glitches = with_echoes(ruling_episodes(signals), self._conditioner.ringing)
             if 0 < glitches.sum() < window.count / 2:
                 self._reports.count("glitch", int(glitches.sum()))
                 sound = window.latest(window.count)[~glitches]
@@ -166,5 +158,4 @@ class Statistics:
             self.start_over()
         self.whitening, self._whitened_at = whitening, self._window.taken
         self.variances = np.where(used & (covariance.diagonal() > 0), covariance.diagonal(), np.inf)
-
         return whitening

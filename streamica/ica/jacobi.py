@@ -16,7 +16,7 @@ from streamica.ica.moments import pair_moments
 
 # Below this, rotations hardly interact, so angles read from one product can be applied together.
 _SMALL_ANGLE = 0.1
-_MOST_JOINT_STEPS = 4
+_MOST_JOINT_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -73,16 +73,17 @@ def ijo(matrix: np.ndarray, start: np.ndarray, contrast: Contrast, stopping: Sto
     return _sweep_until(stopping, rows, sweep)
 
 
-def warm_ijo(matrix: np.ndarray, start: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
-    """IJO from near the answer, where one product with M serves every pair. Sweeps if that fails."""
+def warm_ijo(
+    matrix: np.ndarray, start: np.ndarray, contrast: Contrast, min_angle: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A few IJO steps from near the answer, each one product with M. Gives the rows and their kurtosis."""
     rows, pairs = start.copy(), _rounds(len(start)).reshape(-1, 2)
-    for step in range(1, _MOST_JOINT_STEPS + 1):
-        largest = _step(matrix, rows, pairs, contrast, stopping.min_angle)
-        if largest > _SMALL_ANGLE:
+    for _ in range(_MOST_JOINT_STEPS):
+        angles, kurtosis = pair_angles(matrix, rows, contrast)
+        by_size = pairs[np.argsort(-np.abs(angles[pairs[:, 0], pairs[:, 1]]))]
+        if _rotate_pairs(rows, by_size, angles, 0.0) <= min_angle:
             break
-        if largest <= stopping.min_angle:
-            return Rotated(rows, step, largest)
-    return ijo(matrix, start, contrast, stopping)
+    return rows, kurtosis
 
 
 def pair_angles(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast) -> tuple[np.ndarray, np.ndarray]:
@@ -134,12 +135,16 @@ def _angles(cubic: np.ndarray, square: np.ndarray, pairs: np.ndarray, contrast: 
 
 @kernel
 def _rotate_pairs(rows: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_angle: float) -> float:
-    largest = 0.0
+    """Apply angles that were read together. A row that has turned far takes no more: they no longer hold."""
+    largest, turned = 0.0, np.zeros(len(rows))
     for index in range(len(pairs)):
         p, q = pairs[index, 0], pairs[index, 1]
-        largest = max(largest, abs(angles[p, q]))
-        if abs(angles[p, q]) > min_angle:
+        size = abs(angles[p, q])
+        largest = max(largest, size)
+        if size > min_angle and max(turned[p], turned[q]) < _SMALL_ANGLE**2:
             _rotate(rows, p, q, angles[p, q])
+            turned[p] += size * size
+            turned[q] += size * size
     return largest
 
 
@@ -150,7 +155,7 @@ def _sweep_samples(
     largest, share = 0.0, 1 / signals.shape[1]
     for index in range(len(pairs)):
         p, q = pairs[index, 0], pairs[index, 1]
-        m40 = m31 = m22 = m13 = m04 = 0.0
+        m40 = m31 = m22 = m13 = m04 = np.float64(0)
         for first in range(0, signals.shape[1], 8192):  # float32 sums stay accurate over this many
             yp, yq = signals[p, first : first + 8192], signals[q, first : first + 8192]
             s40 = s31 = s22 = s13 = s04 = np.float32(0)

@@ -18,18 +18,29 @@ def radius_limit(components: int) -> float:
 
 
 def whiten_without_glitches(
-    samples: np.ndarray, n_components: int | None
+    samples: np.ndarray, n_components: int | None, echo: int = 0
 ) -> tuple[Whitening, np.ndarray, np.ndarray]:
-    """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices."""
+    """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices.
+
+    `echo` is for how many samples a filter has drawn out each glitch.
+    """
     kept = np.arange(len(samples))
     for _ in range(_MOST_ROUNDS):
         whitening = whiten(samples, n_components)
         signals, used = whitening.apply(samples, np.float32).T, kept
-        glitches = _glitches(samples, signals)
+        glitches = with_echoes(_glitches(samples, signals), echo)
         if not 0 < glitches.sum() < len(samples) / 4:
             break
         samples, kept = samples[~glitches], kept[~glitches]
     return whitening, signals, used
+
+
+def with_echoes(marked: np.ndarray, echo: int) -> np.ndarray:
+    """`marked`, and the `echo` samples after each one."""
+    if not echo or not marked.any():
+        return marked
+    positions = np.arange(len(marked))
+    return positions - np.maximum.accumulate(np.where(marked, positions, -echo - 1)) <= echo
 
 
 def limit_radius(signals: np.ndarray) -> None:

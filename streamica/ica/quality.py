@@ -42,7 +42,7 @@ def kurtosis_quality_db(kurtosis: np.ndarray, samples: int) -> np.ndarray:
     """From the variance of a fourth-order estimate, given each component's excess kurtosis."""
     chance = kurtosis_by_chance(len(kurtosis), samples)
     strength = np.sqrt(np.maximum(kurtosis**2 - (chance * np.where(kurtosis > 0, 1.5, 0.7)) ** 2, 1e-12))
-    # var(y³) beyond its linear part needs sixth moments; this curve meets it for uniform, Gaussian and Laplace.
+    # var(y³) beyond its linear part needs sixth moments. This curve fits uniform, Gaussian and Laplace.
     noise = np.where(kurtosis > 0, 6 + 10 * kurtosis + 2 * kurtosis**2, 6 * np.abs(1 + kurtosis / 2) ** 2.5)
     power = strength**2
     spread = np.add.outer(power * noise, power * noise + power**2)

@@ -41,7 +41,7 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
     base, step, base_gradient = rows, np.zeros((count, count)), np.zeros((count, count))
     base_slopes = information = np.full(count, 2.0)
     residual, slow = np.inf, False
-    for steps in range(1, max_steps + 1):  # noqa: B007
+    for steps in range(1, max_steps + 1):
         enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
         shape_sums = _shape_sums(signals, rows, enough)
         blends, information = fit_blends(shape_sums, length)

@@ -9,13 +9,16 @@ from streamica.ica.compiled import kernel
 _JUMP = 60.0  # times a channel's RMS step
 _STEP_CLIP = 5.0  # the most that one step adds to that RMS, so that a glitch does not hide the next
 _STEPS_TO_KNOW = 16
+_LARGEST = 1e30  # anything beyond is a device's mark for a missing value
+_QUIET = 0.3
 
 
 @kernel
 def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndarray) -> np.ndarray:
     """Per channel: longest run with no new value, the steps' energy, values at a rail.
 
-    `last` (the latest finite value), `run` and `hold` (how long values usually last) carry over between calls.
+    Makes every missing value in `samples` NaN. `last` (the latest finite value), `run` and `hold` (how long
+    values usually last) carry over between calls.
     """
     length, width = samples.shape
     found = np.zeros((3, width))
@@ -23,7 +26,8 @@ def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndar
     for t in range(length):
         for c in range(width):
             value = samples[t, c]
-            finite = abs(value) < np.inf
+            finite = abs(value) < _LARGEST
+            samples[t, c] = value = value if finite else np.nan
             fresh = finite and value != last[c]
             step = value - last[c]
             energy[c] += step * step if abs(step) < np.inf else 0.0
@@ -43,7 +47,7 @@ def _values_at_a_rail(values: np.ndarray) -> int:
     for value in values:
         low, high = min(low, value), max(high, value)
     for value in values:
-        pinned += 1 if value == low or value == high else 0
+        pinned += 1 if not low < value < high else 0
     for t in range(len(values) if pinned > len(values) / 10 else 0):
         if low < values[t] < high:
             others += 1
@@ -77,7 +81,7 @@ def gate(
         holes = leaps = moves = breaks = 0
         for c in range(width):
             value = samples[t, c]
-            finite = abs(value) < 1e100
+            finite = abs(value) < _LARGEST
             square = (value - previous[c]) ** 2
             moved = live[c] and finite and square > 0
             scale = power[c] if steps[c] >= _STEPS_TO_KNOW else np.inf
@@ -108,7 +112,7 @@ def gate(
 
 @kernel
 def filter_in_place(samples: np.ndarray, sections: np.ndarray, state: np.ndarray) -> None:
-    """Run biquads, each a row (b0, b1, b2, a1, a2), down every channel. `state` is (sections, 2, channels)."""
+    """Run biquads, rows of (b0, b1, b2, a1, a2), down each channel. `state` is (sections, 2, channels)."""
     for section in range(len(sections)):
         b0, b1, b2 = sections[section, 0], sections[section, 1], sections[section, 2]
         a1, a2 = sections[section, 3], sections[section, 4]
@@ -158,13 +162,18 @@ def misfit(outputs: np.ndarray, covariance: np.ndarray) -> tuple[float, np.ndarr
     for t in range(length):
         for p in range(count):
             gaps[p] += abs(outputs[t, p])
+    loudest = 1e-12
     for p in range(count):
-        spread[p] = math.sqrt(covariance[p, p] + 1e-12)
-        gaps[p] = min(max(gaps[p] / length / spread[p] - math.sqrt(2 / math.pi), -0.15), 0.15)
+        loudest = max(loudest, covariance[p, p])
+    for p in range(count):
+        size = gaps[p] / length / math.sqrt(covariance[p, p] + 1e-12)
+        gaps[p] = min(max(size - math.sqrt(2 / math.pi), -0.15), 0.15)
+        # A silent source's output is all crosstalk, which must not count as correlation.
+        spread[p] = math.sqrt(max(covariance[p, p], _QUIET * min(loudest, 1.0)))
     dependence, correlation = 0.0, np.empty((count, count))
     for p in range(count):
         for q in range(count):
-            correlation[p, q] = covariance[p, q] / (spread[p] * spread[q])
+            correlation[p, q] = 1.0 if p == q else covariance[p, q] / (spread[p] * spread[q])
             dependence += correlation[p, q] ** 2 if q < p else 0.0
-            lifted[p, q] = covariance[p, q] / (min(spread[p], 1.0) * min(spread[q], 1.0))
+            lifted[p, q] = correlation[p, q] * max(spread[p], 1.0) * max(spread[q], 1.0)
     return dependence / max(1, count * (count - 1) // 2), correlation, gaps, lifted

@@ -42,6 +42,6 @@ def entropies(signals: np.ndarray) -> np.ndarray:
 
 
 def mutual_information_reduction(unmixing: np.ndarray, samples: np.ndarray) -> float:
-    """Bits a sample by which the components of a square `unmixing` depend less on each other than the channels."""
+    """Bits a sample of mutual information that a square `unmixing` takes out of the channels."""
     gain = entropies(samples.T).sum() - entropies(unmixing @ samples.T).sum() + np.linalg.slogdet(unmixing)[1]
     return float(gain / np.log(2))

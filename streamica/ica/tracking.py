@@ -49,7 +49,7 @@ def add_likelihood_sums(
 def track(
     sums: np.ndarray, samples: int, covariance: np.ndarray, unmixing: np.ndarray, sphered_patterns: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """One Newton step from `unmixing`; and its mean squared distance from the anchors, a sign of stale sums."""
+    """One Newton step from `unmixing`; and its mean squared distance from the anchors."""
     channels = unmixing.shape[1]
     means = sums[:, : 2 * channels + 1] / samples
     curvature = means[:, -1]
@@ -69,7 +69,7 @@ def track(
 def _shortened(
     step: np.ndarray, gradient: np.ndarray, slopes: np.ndarray, correlation: np.ndarray
 ) -> np.ndarray:
-    """Halve a step until it gains, by the quadratic model that the sums define, a fair part of what it promised."""
+    """Halve a step until, by the model that the sums define, it gains a fair part of what it promised."""
     identity = np.eye(len(step))
     linear = gradient + identity - slopes[:, None] * correlation
     for _ in range(6):

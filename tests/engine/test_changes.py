@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from benchmarks._scenes import RATE, Scene, change, follow, recovery_s
+from streamica import Separator, simulate
+from streamica.io.reading import open_recording
+
+
+def changes(events):
+    return [event for event in events if event.kind == "change"]
+
+
+@pytest.mark.parametrize("condition", [None, 1, 1e5])
+@pytest.mark.parametrize("kind", ["new mixing", "moved sensor"])
+def test_a_change_is_followed_within_seconds(kind, condition):
+    scenes = [change(kind, 16, 20, 12, seed, condition) for seed in range(3)]
+    runs = [follow(scene) for scene in scenes]
+    assert np.median([recovery_s(scene, run[0]) for scene, run in zip(scenes, runs, strict=True)]) <= 5
+    for _, events, _ in runs:
+        assert [event.channels for event in changes(events)] == [("ch4",) if kind == "moved sensor" else ()]
+
+
+def test_a_change_brings_a_refit_however_slow_the_schedule():
+    scene = change("new mixing", 8, 62, 6, seed=0)
+    _, events, separator = follow(scene, refit_s=30)
+    assert separator.model.valid_from == changes(events)[0].sample < scene.onset + 3 * RATE
+
+
+def test_components_keep_their_ids_when_a_sensor_moves_but_not_when_all_changes():
+    moved, remixed = (
+        follow(change(kind, 16, 20, 10, seed=1))[2].model for kind in ("moved sensor", "new mixing")
+    )
+    assert sum(component < 16 for component in moved.ids) >= 14
+    assert sum(component < 16 for component in remixed.ids) <= 2
+
+
+@pytest.mark.parametrize("kind", ["burst", "spike"])
+def test_a_glitch_costs_under_a_decibel(kind):
+    trace, events, _ = follow(change(kind, 16, 40, 15, seed=0))
+    assert trace[40:].min() > trace[39] - 1
+    assert not changes(events)
+    assert "glitch" in {event.kind for event in events}
+
+
+@pytest.mark.parametrize("count", [2, 4, 16])
+def test_a_stationary_stream_raises_no_alarm(count):
+    trace, events, separator = follow(change("steady", count, 600, 0, seed=count))
+    assert {event.kind for event in events} == {"state"}
+    assert separator.model.window_samples > 28_000
+    assert trace[150:].min() > 31
+
+
+@pytest.mark.parametrize("gain", [0.0, 0.02, 5.0, 30.0])
+def test_a_source_that_goes_quiet_or_loud_keeps_the_window(gain):
+    rng = np.random.default_rng(0)
+    sources, mixing = simulate.sources(["laplace"] * 12, 120 * RATE, rng), simulate.mixing(12, rng)
+    sources[40 * RATE : 80 * RATE, 3] *= gain
+    trace, events, _ = follow(Scene(sources @ mixing.T, lambda _: mixing, 0))
+    assert not changes(events)
+    assert trace[40:].min() > 25
+
+
+def test_slow_drift_shortens_the_window():
+    trace, events, _ = follow(change("drift", 16, 0, 200, seed=0, condition=3))
+    assert "drift" in {event.kind for event in events}
+    assert trace[120:].mean() > 21  # 16 dB with the whole window
+
+
+def test_blinks_and_closing_the_eyes_keep_the_window(data):
+    separator, events = Separator(64, 160), []
+    for run in (3, 2, 1):
+        blocks = open_recording(data / "eeg" / f"S001R0{run}.edf").blocks(4096)
+        events += separator.push(np.concatenate([block.samples for block in blocks])[:-160]).events
+    assert not changes(events)
+    assert separator.model.window_samples > 235 * 160
