@@ -15,7 +15,7 @@ from streamica.cli import _options
     "--wait-for-subscriber",
     is_flag=True,
     default=None,
-    help="Start a replay once someone subscribes, and go no faster than the slowest subscriber.",
+    help="Start a replay once models or samples have a subscriber, and go no faster than the slowest.",
 )
 @_options.name
 @_options.channels

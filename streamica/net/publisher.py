@@ -14,7 +14,7 @@ LARGEST_BLOCK_BYTES = 128 * 2**10
 _QUEUED_MESSAGES = 256 * 2**20 // LARGEST_BLOCK_BYTES
 _STALLED_MS = 120_000  # then a TCP subscriber is cut off, which frees its queue of models, however large
 _LARGEST_SUBSCRIPTION = 4096
-_NOT_DATA = (b"status/", b"finished/")
+_ONLOOKERS = (b"status/", b"finished/", b"event/")  # all that `streamica status` and an unopened page ask for
 
 
 class Publisher:
@@ -40,7 +40,7 @@ class Publisher:
 
     @property
     def has_audience(self) -> bool:
-        return any(not prefix.startswith(_NOT_DATA) for prefix in self._prefixes)
+        return any(not prefix.startswith(_ONLOOKERS) for prefix in self._prefixes)
 
     def wants(self, kind: str, stream: str) -> bool:
         if (kind, stream) not in self._wanted:

@@ -66,7 +66,7 @@ def receive(socket: zmq.Socket) -> Frames:
 def beside(known: str, announced: str) -> str:
     """An endpoint that a daemon announced, with a wildcard host replaced by the one it is known under."""
     host, _, port = announced.rpartition(":")
-    if host not in ("tcp://0.0.0.0", "tcp://[::]"):
+    if host not in ("tcp://*", "tcp://0.0.0.0", "tcp://[::]"):
         return announced
     return f"{known.rpartition(':')[0] if known.startswith('tcp://') else 'tcp://127.0.0.1'}:{port}"
 

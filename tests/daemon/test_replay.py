@@ -46,7 +46,7 @@ def test_an_unpaced_replay_loses_nothing_and_gives_what_separator_gives(data, tm
     assert not got["missed"] and [message.version for message in got["model"]] == list(models)
     for message in got["model"]:
         assert message.value.ids == models[message.version].ids and not message.value.resume
-        np.testing.assert_allclose(message.value.unmixing, models[message.version].unmixing, atol=1e-8)
+        np.testing.assert_array_equal(message.value.unmixing, models[message.version].unmixing)
     np.testing.assert_allclose(
         np.concatenate([m.value.samples for m in got["cleaned"]]), np.concatenate(cleaned)
     )
