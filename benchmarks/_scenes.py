@@ -49,9 +49,9 @@ def change(
 
 
 FAULTS = (
-    "none", "NaN", "infinite", "scattered NaN", "gap", "flat", "railed", "clipped", "missing channel", "duplicate",
-    "flat at first", "duplicate at first", "flat for good", "average reference", "tiny units", "mixed units",
-    "drifting DC", "DC step", "bursts on one channel", "burst at first", "mains",
+    "none", "NaN", "infinite", "scattered NaN", "gap", "flat", "railed", "clipped", "missing channel",
+    "duplicate", "flat at first", "duplicate at first", "flat for good", "average reference", "tiny units",
+    "mixed units", "drifting DC", "DC step", "bursts on one channel", "burst at first", "mains",
 )  # fmt: skip
 
 

@@ -83,6 +83,11 @@ class Model:
     # What the next solve continues from. Checkpoints keep it; subscribers are not sent it.
     resume: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
+    def __post_init__(self) -> None:
+        # Memory order changes how BLAS rounds. With the wire's, the daemon repeats Separator exactly.
+        for name in ("unmixing", "mixing"):
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name)))
+
     def to_mne(self, info: Any) -> Any:
         """This model as an `mne.preprocessing.ICA` for data described by the `mne.Info`."""
         return mne_export.to_ica(self, info)
@@ -96,8 +101,12 @@ class Snapshot:
     settings: Settings
     end: int  # the sample index at which the window ends
     previous: Model | None
-    arrays: dict[str, np.ndarray]  # the window's statistics; see `engine.learner`
+    arrays: dict[str, np.ndarray]  # the window's statistics; see `engine.solver`
     recent: np.ndarray | None = None  # the latest conditioned samples, when labelling asks for them
+
+    def __post_init__(self) -> None:
+        for key, array in self.arrays.items():
+            self.arrays[key] = np.asarray(array, order="C")
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,8 +43,6 @@ class ChannelWatch:
         railed &= (length >= _ENOUGH) & (self._hold < 1.5)
         if flat.all():  # the device has stalled, which is no channel's fault
             return
-        if railed.sum() > len(railed) / 2:  # sources that rest at a bound do this to every channel
-            railed[:] = False
         copied = self._copies(samples, energy * ~flat, whitening) if copies else np.zeros_like(flat)
         was_trusted, self.live = self.trusted, ~(flat | railed | copied)
         self._wait = np.where(self.live, self._wait - length, self._settle)

@@ -7,7 +7,6 @@ pair that the tracked model has left mixed.
 
 import numpy as np
 
-
 from streamica.engine.conditioning import Conditioner
 from streamica.engine.inheritance import Inheritance
 from streamica.engine.reports import Reports

@@ -123,7 +123,7 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
 
 
 def _promising_starts(rotated: np.ndarray, earlier: np.ndarray) -> list[np.ndarray]:
-    """An earlier answer is nearer the likelihood's peak than Jacobi's, unless Jacobi has found another peak."""
+    """An earlier answer is nearer the likelihood's peak than Jacobi's, unless that has found another."""
     if earlier.shape != rotated.shape or np.linalg.cond(earlier) > 1e3:
         return [rotated]
     earlier = earlier / np.linalg.norm(earlier, axis=1, keepdims=True)

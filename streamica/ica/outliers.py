@@ -51,7 +51,7 @@ def limit_radius(signals: np.ndarray) -> None:
 
 
 def ruling_episodes(signals: np.ndarray) -> np.ndarray:
-    """Mark the short, rough stretches of white `signals` that hold much of some direction's whole variance."""
+    """Mark the short, rough stretches of white `signals` that hold much of a direction's variance."""
     count, length = signals.shape
     radii, strides = radii_and_strides(np.ascontiguousarray(signals.T, np.float64))
     # Two neighbouring stretches make an episode, so that a burst on their border counts whole.

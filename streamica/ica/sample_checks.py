@@ -37,17 +37,20 @@ def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndar
             last[c] = value if finite else last[c]
     for c in range(width):
         if longest[c]:
-            pinned[c] = _values_at_a_rail(samples[:, c])
+            pinned[c] = _values_at_a_rail(samples[:, c], samples[:, (c + width // 2) % width])
     return found
 
 
 @kernel
-def _values_at_a_rail(values: np.ndarray) -> int:
+def _values_at_a_rail(values: np.ndarray, witness: np.ndarray) -> int:
     low, high, pinned, repeats, others = np.inf, -np.inf, 0, 0, 0
     for value in values:
         low, high = min(low, value), max(high, value)
-    for value in values:
-        pinned += 1 if not low < value < high else 0
+    seen = np.nan
+    for t in range(len(values)):
+        # Sources that rest at a bound hold the other channels still as well.
+        if (values[t] <= low or values[t] >= high) and witness[t] != seen:
+            pinned, seen = pinned + 1, witness[t]
     for t in range(len(values) if pinned > len(values) / 10 else 0):
         if low < values[t] < high:
             others += 1

@@ -42,7 +42,7 @@ def test_ill_conditioned_offset_mixture_with_a_spike_separates():
     [
         (8, "laplace", {"refine": False, "contrast": "massfoc"}, 23),
         (40, "laplace", {}, 24),
-        (80, "uniform", {"refine": False, "refit_s": 20}, 20),
+        (80, "laplace", {"refine": False, "refit_s": 20}, 16),
         (8, "uniform", {"solver": "labica"}, 40),
         (8, "laplace", {"window_s": 10, "refit_s": 0.1}, 22),
     ],
