@@ -1,15 +1,16 @@
 """Live blink removal on real EEG, beside sliding FastICA, sliding Picard and ASR."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import signal
 
 from benchmarks import harness
 from benchmarks._peers import SlidingICA
+from streamica.engine.demixer import Demixer
 from streamica.engine.separator import Separator
 from streamica.io.reading import open_recording
 from streamica.records import StreamInfo
@@ -73,20 +74,18 @@ class Recording:
     def scored_blinks(self) -> np.ndarray:
         return self.blinks[self.blinks > START_S * self.info.sample_rate]
 
-    def score(self, cleaned: np.ndarray) -> tuple[float, float]:
+    def score(self, cleaned: np.ndarray, everywhere: bool = False) -> tuple[float, float]:
         """For band-passed `cleaned`: dB off the blink-locked mean, and dB of change between blinks."""
         before = self.band(self.samples)
+        front, back = (slice(None), slice(None)) if everywhere else (self.front, self.back)
         between = np.arange(len(before)) > START_S * self.info.sample_rate
         between[self.around(self.blinks, 0.5)] = False
-        change = np.sum((cleaned - before)[between][:, self.back] ** 2)
-        with np.errstate(divide="ignore"):
-            changed = 10 * np.log10(change / np.sum(before[between][:, self.back] ** 2))
+        change = np.sum((cleaned - before)[between][:, back] ** 2) / np.sum(before[between][:, back] ** 2)
+        changed = 10 * np.log10(change) if change else -np.inf
         if not len(self.scored_blinks):
             return np.nan, changed
         epochs = self.around(self.scored_blinks, 0.3)
-        locked = [
-            samples[:, self.front][epochs].mean(axis=0).var(axis=0).sum() for samples in (before, cleaned)
-        ]
+        locked = [signals[:, front][epochs].mean(axis=0).var(axis=0).sum() for signals in (before, cleaned)]
         return 10 * np.log10(locked[0] / locked[1]), changed
 
     def unnamed(self, step: int = 1) -> "Recording":
@@ -149,6 +148,8 @@ def _own_rows(titles: list[str], results: dict[str, tuple[Recording, np.ndarray]
         results[title] = recording, cleaned
         row = {"recording": title, "blinks": len(recording.scored_blinks), "ids removed": len(ids)}
         row["as recorded"] = _pair(recording.score(recording.band(cleaned)))
+        everywhere = recording.score(recording.band(cleaned), everywhere=True)
+        row["as recorded, scored on all channels"] = _pair(everywhere)
         for column, step in (("no names", 1), ("no names, a quarter of the channels", 4)):
             bare = recording.unnamed(step)
             row[column] = _pair(bare.score(bare.band(stream(bare)[0])))
@@ -173,6 +174,31 @@ def _peer_rows(results: dict[str, tuple[Recording, np.ndarray]], quick: bool) ->
                     recording.score(cleaned)
                 )
         yield from rows.values()
+
+
+def _cost_rows(recording: Recording) -> Iterator[dict]:
+    """The samples' path alone, under a fixed model."""
+    separator = Separator.for_stream(recording.info, Settings(remove=("eye",)))
+    separator.push(recording.samples[: round(START_S * recording.info.sample_rate)])
+    model = separator.model
+    for size in (1, 32, 1024):
+        blocks = np.split(
+            np.ascontiguousarray(recording.samples[: min(16_384, 2048 * size)]), min(16_384 // size, 2048)
+        )
+        bare = harness.best_cpu_seconds(partial(_each, lambda block: block @ model.unmixing.T, blocks), 7)[0]
+        row = {"samples a block": size, "bare product, µs": 1e6 * bare / len(blocks)}
+        for column, remove in (("nothing removed", ()), ("one id", model.ids[:1]), ("eye", ("eye",))):
+            demixer = Demixer(recording.info, remove)
+            demixer.adopt(model)
+            row[column] = (
+                f"{harness.best_cpu_seconds(partial(_each, demixer.apply, blocks), 7)[0] / bare:.1f}x"
+            )
+        yield row
+
+
+def _each(work: Callable, blocks: list[np.ndarray]) -> None:
+    for block in blocks:
+        work(block)
 
 
 def plot(results: dict[str, tuple[Recording, np.ndarray]]) -> None:
@@ -212,6 +238,9 @@ def main(quick: bool) -> None:
     legend = "dB off the blink-locked mean / dB of change far from the eyes between blinks"
     results: dict[str, tuple[Recording, np.ndarray]] = {}
     harness.print_table(f"Blinks: {legend}", _own_rows(["S001R03"] if quick else list(RECORDINGS), results))
+    harness.print_table(
+        "Demixing 64 channels: CPU time over the bare product's", _cost_rows(results["S001R03"][0])
+    )
     if not quick:
         plot(results)
     compared = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import next_fast_len
 from scipy.ndimage import uniform_filter1d
 
 LOWEST_RATE = 40.0  # Hz; below this a blink has no shape to judge
@@ -20,9 +21,10 @@ _HEIGHTS = (4.0, 15.0)  # in spreads: the least for a pulse, and the most that c
 _LEAST_LIKENESS = 0.8  # cosine between the patterns of two blinks
 _VOTE_DECAY = 0.92  # per blink, so that a new pattern outvotes a long record within about ten
 _COINCIDENCE = 0.3  # the share of a channel's variance that leaks into one blink's measured peak
-_SIGNIFICANT = 2.0  # standard errors at which a pattern's entry is halved
+_SIGNIFICANT = 2.5  # standard errors at which a pattern's entry is halved
 # No two blinks have quite the same pattern. Loading the covariance keeps a filter's gain alike for them all.
-_FINDING_LOAD, _REMOVING_LOAD = 0.2, 0.7
+_FINDING_LOAD, _REMOVING_LOAD = 0.2, 1.0
+_CORNERS_HZ = (0.0, 0.4, 0.8)  # of three first-order sections, which stand for any high-pass
 _DRIFT_S = 2.0
 _TAPS_S, _MOST_TAPS = 0.04, 24  # two periods of the mains
 _BLINK_BAND_HZ = 42.0
@@ -65,14 +67,14 @@ class Stretch:
 
     def blinks_like(self, pattern: np.ndarray) -> Blinks:
         """The blink-shaped pulses that have about this pattern, in whichever sign is the stronger."""
-        trace = self.slow @ self._beamformer(self._precision, pattern)
-        trace /= spread(trace) or 1
+        measured = self.slow @ self._beamformer(self._precision, pattern)
+        measured /= spread(measured) or 1
+        trace = _in_phase(measured, self._rate)
         pulses, opposite = _pulses(trace, self._rate), _pulses(-trace, self._rate)
         if np.sum(trace[opposite] ** 2) > np.sum(trace[pulses] ** 2):
-            pulses, trace, pattern = opposite, -trace, -pattern
-        # The high-pass turns a blink into a pulse and an undershoot. Both show its pattern.
-        epochs = self._around(pulses, 0.15, MARGIN_S)
-        shapes = trace[epochs] / trace[pulses, None]
+            pulses, measured, trace, pattern = opposite, -measured, -trace, -pattern
+        epochs = self._around(pulses, 0.2, MARGIN_S)  # the undershoot shows the pattern too
+        shapes = measured[epochs] / trace[pulses, None]
         peaks = np.einsum("bt,btn->bn", shapes, self.slow[epochs]) / np.sum(shapes**2, axis=1, keepdims=True)
         alike = self._directions(peaks)[0] @ self._directions(pattern)[0] > _LEAST_LIKENESS
         pulses = pulses[alike]
@@ -81,7 +83,9 @@ class Stretch:
             return Blinks(peaks[alike], np.empty(0), 0.0, 0.0, 0.0, False)
         excess = np.maximum(np.abs(trace) - 3, 0)
         around = np.unique(self._around(pulses, 0.3, 1.5))
-        others = self._directions(self.slow - np.outer(trace, trace @ self.slow / (trace @ trace)))[1]
+        others = self._directions(
+            self.slow - np.outer(measured, measured @ self.slow / (measured @ measured))
+        )[1]
         others = uniform_filter1d(others, round(self._rate / 2))
         high = np.flatnonzero(trace > 0.5 * np.median(trace[pulses]))
         beats = len(np.unique(high // (_SLOWEST_BEAT_S * self._rate)))
@@ -94,25 +98,29 @@ class Stretch:
             rhythmic=beats > 0.9 * self.seconds / _SLOWEST_BEAT_S,
         )
 
-    def typical(self, peaks: np.ndarray) -> np.ndarray:
-        """The peak of a typical blink, from the largest group of like rows. Later rows have more say."""
+    def typical(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The peak of a typical blink, from the largest group of like rows. Later rows have more say.
+
+        Also gives, for each channel, how surely that is blink and not brain activity that coincided with it.
+        """
         directions, sizes = self._directions(peaks)
         cosines = directions @ directions.T
         np.fill_diagonal(cosines, 1)
         votes = np.minimum(sizes, 3 * np.median(sizes)) * _VOTE_DECAY ** np.arange(len(peaks))[::-1]
         leader = cosines[np.argmax(np.maximum(np.abs(cosines) - _LEAST_LIKENESS, 0) @ votes)]
         group = np.abs(leader) > _LEAST_LIKENESS
-        sizes = sizes[group]
-        shapes = peaks[group] / self.scale * (np.sign(leader[group]) / sizes)[:, None]
-        # Large blinks are measured better, and one that strays far has caught something else as well.
-        strays = np.sum((shapes - np.median(shapes, axis=0)) ** 2, axis=1)
-        weights = np.minimum(sizes, 1.5 * np.median(sizes)) ** 2 / (strays + np.median(strays) + 1e-6)
+        peaks = peaks[group] * np.sign(leader[group])[:, None]
+        # A row's length includes whatever coincided with the blink; the filter's output mostly does not.
+        rough = peaks.sum(axis=0)
+        heights = peaks @ self._beamformer(self._precision, rough) * self._directions(rough)[1]
+        heights = np.maximum(heights, sizes[group] / 2)
+        shapes = peaks / self.scale / heights[:, None]
+        weights = np.minimum(heights, 2 * np.median(heights)) ** 2  # large blinks are measured better
         weights /= weights.sum()
         mean = weights @ shapes
-        # An entry within its own error is brain activity that happened to coincide, so it is shrunk.
-        error = weights**2 @ ((shapes - mean) ** 2 + _COINCIDENCE / sizes[:, None] ** 2)
-        mean *= mean**2 / (mean**2 + _SIGNIFICANT**2 * error)
-        return mean * (weights @ sizes) * self.scale * self._live
+        error = weights**2 @ ((shapes - mean) ** 2 + _COINCIDENCE / heights[:, None] ** 2)
+        sureness = mean**2 / (mean**2 + _SIGNIFICANT**2 * error)
+        return mean * (weights @ heights) * self.scale * self._live, sureness
 
     def weights_for(self, pattern: np.ndarray) -> np.ndarray:
         """Weights over channels that measure `pattern`, cancelling all that they can below the mains."""
@@ -157,6 +165,17 @@ class Stretch:
 def _without_drift(samples: np.ndarray, rate: float) -> np.ndarray:
     """The learning path's high-pass can be off, as it is for LABICA."""
     return samples - uniform_filter1d(samples, round(_DRIFT_S * rate), axis=0)
+
+
+def _in_phase(trace: np.ndarray, rate: float) -> np.ndarray:
+    """`trace` with as much of a high-pass's phase lead undone as makes it most one-sided.
+
+    Causal high-passes, in the amplifier and before learning, turn a pulse into two lobes of half the height.
+    """
+    length = next_fast_len(len(trace) + round(2 * rate), real=True)
+    leads = 3 * np.arctan2(np.array(_CORNERS_HZ)[:, None], np.fft.rfftfreq(length, 1 / rate))
+    traces = np.fft.irfft(np.fft.rfft(trace, length) * np.exp(-1j * leads), length)[:, : len(trace)]
+    return traces[np.argmax(np.abs(np.sum(traces * traces * traces, axis=1)))]
 
 
 def _denoiser(trace: np.ndarray, rate: float) -> np.ndarray:

@@ -26,7 +26,7 @@ class Eye:
     peaks: np.ndarray  # (blinks, n), oldest first
     ages: np.ndarray  # (blinks,) in seconds, when they were last looked for
     pattern: np.ndarray  # (n,) a typical blink's peak
-    weights: np.ndarray  # (n,) gives 1 for `pattern`; zero for channels that are left out
+    weights: np.ndarray  # (n,) gives 1 for such a peak; zero for channels that are left out
     taps: np.ndarray  # a causal filter for the weights' output
     rest: np.ndarray  # () the spread of the filter's output between blinks
     component: np.ndarray  # () the id of the component that carries most of a blink
@@ -82,22 +82,23 @@ def learn(eye: Eye | None, model: Model, info: StreamInfo, samples: np.ndarray, 
         if eye is None:
             return None
         peaks, ages = eye.peaks, eye.ages + later_s
-    if len(peaks) < _CONFIRMING_BLINKS and ages.min() > _PROBATION_S:
+    if eye and len(peaks) < _CONFIRMING_BLINKS and ages.min() > _PROBATION_S:
         return None
     kept = np.argsort(-ages, kind="stable")[-_KEPT_BLINKS:]
-    pattern, weights = _filter(stretch, model, stretch.typical(peaks[kept]))
+    pattern, weights = _filter(stretch, model, peaks[kept])
     taps, rest = stretch.taps_for(weights)
     component = eye.component if eye else np.array(-1)
     return Eye(peaks[kept], ages[kept], pattern, weights, taps, np.array(max(rest, 0.01)), component)
 
 
-def _filter(stretch: Stretch, model: Model, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _filter(stretch: Stretch, model: Model, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pattern to subtract and the weights that measure it: one component's, if it holds a whole blink."""
+    pattern, sureness = stretch.typical(peaks)
     parts = model.unmixing @ pattern
     row = np.argmax(np.abs(parts))
     if parts[row] ** 2 > _WHOLE_BLINK * (parts @ parts):
         return model.mixing[:, row] * parts[row], model.unmixing[row] / parts[row]
-    return pattern, stretch.weights_for(pattern)
+    return pattern * sureness, stretch.weights_for(pattern)
 
 
 def _seeds(stretch: Stretch, model: Model) -> np.ndarray:
@@ -113,14 +114,14 @@ def _seeds(stretch: Stretch, model: Model) -> np.ndarray:
 
 def _settle(stretch: Stretch, seed: np.ndarray) -> Blinks:
     blinks = stretch.blinks_like(seed)
-    return stretch.blinks_like(stretch.typical(blinks.peaks)) if len(blinks.peaks) else blinks
+    return stretch.blinks_like(stretch.typical(blinks.peaks)[0]) if len(blinks.peaks) else blinks
 
 
 def _credible(blinks: Blinks, stretch: Stretch, info: StreamInfo) -> bool:
     """Pulses at the eyes are believed sooner than pulses that only look like blinks."""
     if blinks.evidence < _EVIDENCE_AT_THE_EYES:
         return False
-    pattern = stretch.typical(blinks.peaks)
+    pattern = stretch.typical(blinks.peaks)[0]
     standing = np.abs(pattern / stretch.scale)
     frontal = _frontal(pattern, info, stretch.used)
     if frontal or any(standing[eog_channels(info)] > max(3, 0.5 * standing.max())):
@@ -147,9 +148,9 @@ def _frontal(pattern: np.ndarray, info: StreamInfo, used: np.ndarray) -> bool | 
         return None
     lift = pattern - np.median(pattern[behind])
     front = forward > forward.max() - 0.1
-    height = abs(lift[front].mean())
+    height = np.quantile(lift[front] * np.sign(lift[front].sum()), 0.25)  # both eyes blink
     # With the reference on the forehead, a blink shows behind it, but about evenly.
     uneven = height < 1.2 * np.ptp(pattern[behind]) and behind[np.argmax(np.abs(pattern))]
-    if height <= 0.6 * np.abs(lift).max() or uneven:
+    if height <= 0.55 * np.abs(lift).max() or uneven:
         return False
-    return True if height > 0.5 * np.abs(pattern).max() else None  # else it is much the same everywhere
+    return True if height > 0.45 * np.abs(pattern).max() else None  # else it is much the same everywhere
