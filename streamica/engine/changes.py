@@ -15,6 +15,7 @@ import numpy as np
 from streamica.engine.drift import DriftWatch
 from streamica.ica.matching import unexplained_without_each
 from streamica.ica.sample_checks import column_means, misfit
+from streamica.ica.whitening import inverse_factor
 from streamica.records import Model
 
 _BASELINE_SPANS = 60
@@ -150,6 +151,5 @@ class ChangeDetector:
         lifted.flat[:: len(lifted) + 1] += _EMPTY + 1e-12 * lifted.max()
         self._gaps = gaps if self._gaps is None else self._gaps + (gaps - self._gaps) / 16
         shape = float(np.sign(self._gaps) @ gaps) / len(gaps)
-        return _Span(
-            samples, covariance, correlation, (dependence, float(np.linalg.inv(lifted).trace()), shape)
-        )
+        factor = inverse_factor(lifted).T
+        return _Span(samples, covariance, correlation, (dependence, float(np.vdot(factor, factor)), shape))

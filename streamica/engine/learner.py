@@ -37,7 +37,7 @@ class Learner:
         self._reports = Reports(info)
         self._remarks = Remarks(self._reports)
         self._conditioner = Conditioner(info, settings, self._reports)
-        self._window = Window(channels, capacity, self._interval)
+        self._window = Window(channels, capacity)
         self._stand_ins = StandIns(channels, self._window, min(capacity // 2, max(10 * channels**2, 2500)))
         self._screen = Screen(info.sample_rate, self._reports)
         self._detector = ChangeDetector(info.sample_rate, model.resume.get("baseline") if model else None)

@@ -6,9 +6,9 @@ from streamica.engine.window import SlabSums, Window
 from streamica.ica.tracking import add_likelihood_sums, sums_shape
 from streamica.records import Model
 
-# Old samples summed again for each refit. Both are fixed, so the window's length adds no cost.
-_RESTLESS_SAMPLES = 4096
-_SETTLED_SAMPLES = 128
+# Old samples summed again for each refit and component. Both are fixed, so the window's length adds no cost.
+_RESTLESS_SAMPLES = 64
+_SETTLED_SAMPLES = 2
 _SETTLED = 0.004  # the mean squared distance of rows from their anchors
 
 
@@ -22,7 +22,8 @@ class SlidingLikelihood:
         self._next = 0  # the first sample, in the window's count, that this round has not yet summed again
 
     def total(self, model: Model, mean: np.ndarray) -> np.ndarray:
-        self._credit += _SETTLED_SAMPLES if model.resume["unrest"] < _SETTLED else _RESTLESS_SAMPLES
+        settled = model.resume["unrest"] < _SETTLED
+        self._credit += min(len(model.ids), 64) * (_SETTLED_SAMPLES if settled else _RESTLESS_SAMPLES)
         self._credit = min(self._credit, self._window.count)
         while self._credit >= min(self._window.slab_length, self._window.count):
             slabs = self._window.slabs

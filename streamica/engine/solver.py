@@ -21,7 +21,7 @@ from streamica.ica.moments import moment_matrix
 from streamica.ica.quality import kurtosis_by_chance, kurtosis_quality_db, score_quality_db
 from streamica.ica.score_functions import fit_blends, mirror_blends
 from streamica.ica.tracking import shape_sums_in, track
-from streamica.ica.whitening import Whitening, nearest_rotation
+from streamica.ica.whitening import Whitening, inverse_factor, nearest_rotation
 from streamica.records import Event, Model, ModelState, Snapshot, Solution
 
 GOOD_DB = 10.0  # a model is good when a quarter of its components reach this; real EEG never has them all
@@ -59,8 +59,9 @@ def _solve(snapshot: Snapshot, max_steps: int) -> Model:
     correlation = answer.unmixing @ spread
     scale = np.sqrt(correlation.diagonal())
     # Regression, not inversion: it also gives the pattern on channels that were left out.
-    unmixing, mixing = answer.unmixing / scale[:, None], spread @ np.linalg.inv(correlation) * scale
-    if not math.isfinite(unmixing.sum() + mixing.sum() + answer.quality_db.sum()):
+    factor = inverse_factor(correlation)
+    unmixing, mixing = answer.unmixing / scale[:, None], spread @ factor.T @ (factor * scale)
+    if not math.isfinite(np.vdot(unmixing.T, mixing) + answer.quality_db.sum()):
         raise ArithmeticError("the result was not finite")
     resume = answer.resume | {key: arrays[key] for key in ("epoch", "baseline") if key in arrays}
     quality = answer.quality_db

@@ -12,7 +12,7 @@ from streamica.engine.inheritance import Inheritance
 from streamica.engine.reports import Reports
 from streamica.engine.sliding_likelihood import SlidingLikelihood
 from streamica.engine.sliding_moments import SlidingMoments
-from streamica.engine.window import Window
+from streamica.engine.window import SLABS, Window
 from streamica.ica.moments import layout
 from streamica.ica.outliers import ruling_episodes, with_echoes
 from streamica.ica.whitening import Whitening, whiten_covariance
@@ -21,7 +21,7 @@ from streamica.settings import Settings
 
 # M costs n⁴ a sample. With refinement, JO is rarely needed, so M stops paying sooner.
 _MOST_SIGNALS_WITH_REFINEMENT = 32
-_MOMENT_BYTES = 192 * 2**20
+_MOMENT_BYTES = 96 * 2**20
 _YOUNG = 100  # samples a component: below this, the window is solved afresh as it grows
 _WELL_FOUND_DB = 15.0
 
@@ -108,7 +108,7 @@ class Statistics:
         count = len(self.whitening.whitener) if self.whitening else 0
         if self._settings.refine:
             return count <= _MOST_SIGNALS_WITH_REFINEMENT
-        return count < 100 and layout(count + 1).size * 4 * self._window.slots <= _MOMENT_BYTES
+        return count < 100 and layout(count + 1).size * 4 * SLABS <= _MOMENT_BYTES
 
     def _tracked(self, model: Model) -> dict[str, np.ndarray]:
         centre, covariance = self._window.mean_and_covariance()

@@ -13,8 +13,7 @@ import numpy as np
 from streamica.ica.sample_checks import column_means
 from streamica.ica.whitening import Whitening, project
 
-_MOST_SLABS = 32
-_FEWEST_SLABS = 16
+SLABS = 16
 
 
 @dataclass(eq=False)
@@ -29,27 +28,25 @@ class Slab:
 class Window:
     """The latest `capacity` samples, less up to one slab."""
 
-    def __init__(self, channels: int, capacity: int, chunk: int) -> None:
-        slots = min(max(capacity // chunk, _FEWEST_SLABS), _MOST_SLABS)
+    def __init__(self, channels: int, capacity: int) -> None:
         self.slabs: deque[Slab] = deque()
-        self.slots = slots
-        self.slab_length = capacity // slots
+        self.slab_length = capacity // SLABS
         self.count = 0
         self.taken = 0
-        self._samples = np.empty((slots, self.slab_length, channels))
+        self._samples = np.empty((SLABS, self.slab_length, channels))
         self._origin = np.zeros(channels)
         self._second_order = SlabSums(self, (channels + 1, channels), np.float64)
 
     @property
     def full(self) -> bool:
-        return len(self.slabs) == self.slots
+        return len(self.slabs) == SLABS
 
     def append(self, samples: np.ndarray) -> None:
         if not self.slabs and len(samples):
             self._origin = np.median(samples[:9], axis=0)
         while len(samples):
             if not self.slabs or self.slabs[-1].count == self.slab_length:
-                slot = (self.slabs[-1].slot + 1) % self.slots if self.slabs else 0
+                slot = (self.slabs[-1].slot + 1) % SLABS if self.slabs else 0
                 if self.full:
                     self.count -= self.slabs.popleft().count
                 self.slabs.append(Slab(slot, self.taken))
@@ -107,7 +104,7 @@ class SlabSums:
 
     def __init__(self, window: Window, shape: tuple[int, ...], dtype: type) -> None:
         self._window = window
-        self._sums: np.ndarray = np.zeros((window.slots, *shape), dtype)
+        self._sums: np.ndarray = np.zeros((SLABS, *shape), dtype)
         self.reset()
 
     def reset(self) -> None:

@@ -1,19 +1,18 @@
 """The fourth-order moment matrix M (Murillo-Fuentes et al., proposition 1).
 
 M has a row and a column for each pair of signals, but only the moments with i <= j <= k <= l differ.
-They are kept packed: for each band of j, one block of (pairs i <= j) by (pairs k <= l from that band on).
+They are kept packed: for each j, a block of (i <= j) by (pairs k <= l from k = j on), padded to whole tiles.
 """
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
-from scipy.linalg.blas import sgemm
 
 from streamica.ica.compiled import kernel
 
 _CHUNK = 256
+_TILE_ROWS, _TILE_COLUMNS = 3, 4  # twelve sums and their operands fill the vector registers
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +20,8 @@ class Layout:
     """Where the moments of a number of signals lie in a packed vector."""
 
     size: int
-    bands: tuple[tuple[slice, slice, slice], ...]  # leading pairs, trailing pairs, place in the vector
+    starts: np.ndarray  # (n,): where each j's block begins
+    widths: np.ndarray  # (n,): the length of its rows
     low: np.ndarray  # with `high`, the pairs in M's order (eqs. 20 and 21, zero-based)
     high: np.ndarray
     pair_index: np.ndarray  # (n, n): each pair's row of M
@@ -29,29 +29,22 @@ class Layout:
 
 @lru_cache(maxsize=8)
 def layout(signals: int) -> Layout:
-    # Narrow bands repeat few moments, wide ones suit BLAS.
-    edges = [*range(0, signals, 4 if signals > 12 else signals), signals]
     low, high = np.triu_indices(signals)
     pair_index = np.empty((signals, signals), np.int64)
     pair_index[low, high] = pair_index[high, low] = np.arange(len(low))
-    bands, size = [], 0
-    for first, last in pairwise(edges):
-        leading = slice(first * (first + 1) // 2, last * (last + 1) // 2)
-        trailing = slice(int(pair_index[first, first]), len(low))
-        count = (leading.stop - leading.start) * (trailing.stop - trailing.start)
-        bands.append((leading, trailing, slice(size, size + count)))
-        size += count
-    return Layout(size, tuple(bands), low.copy(), high.copy(), pair_index)
+    heights = -(-np.arange(1, signals + 1) // _TILE_ROWS) * _TILE_ROWS
+    widths = -((pair_index.diagonal() - len(low)) // _TILE_COLUMNS) * _TILE_COLUMNS
+    ends = np.cumsum(heights * widths)
+    return Layout(int(ends[-1]), ends - heights * widths, widths, low, high, pair_index)
 
 
 def add_moments(packed: np.ndarray, signals: np.ndarray) -> None:
     """Add the fourth-order products of float32 `signals` (n, samples) to the float32 `packed` sums."""
     plan = layout(len(signals))
     for first in range(0, signals.shape[1], _CHUNK):
-        by_high, by_low = _pair_products(np.ascontiguousarray(signals[:, first : first + _CHUNK]))
-        for leading, trailing, place in plan.bands:
-            block = packed[place].reshape(leading.stop - leading.start, -1)
-            sgemm(1.0, by_low[trailing].T, by_high[leading].T, 1.0, block.T, 1, 0, 1)
+        _add_moments(
+            packed, np.ascontiguousarray(signals[:, first : first + _CHUNK]), plan.starts, plan.widths
+        )
 
 
 def moment_matrix(packed: np.ndarray, signals: int) -> np.ndarray:
@@ -79,18 +72,12 @@ def pair_moments(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
 def _positions(signals: int) -> np.ndarray:
     """Where each entry of M lies in the packed vector."""
     plan = layout(signals)
-    row_start = np.concatenate(
-        [
-            np.arange(place.start, place.stop, trailing.stop - trailing.start) - trailing.start
-            for _, trailing, place in plan.bands
-        ]
-    )
     positions = np.empty((len(plan.low), len(plan.low)), np.uint32)
     for row, (low, high) in enumerate(zip(plan.low, plan.high, strict=True)):
         inner = np.maximum(low, plan.low), np.minimum(high, plan.high)
         second, third = np.minimum(*inner), np.maximum(*inner)
-        leading = second * (second + 1) // 2 + np.minimum(low, plan.low)
-        positions[row] = row_start[leading] + plan.pair_index[third, np.maximum(high, plan.high)]
+        pair = plan.pair_index[third, np.maximum(high, plan.high)] - plan.pair_index[second, second]
+        positions[row] = plan.starts[second] + np.minimum(low, plan.low) * plan.widths[second] + pair
     return positions
 
 
@@ -104,19 +91,46 @@ def _gather(packed: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pair_products(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Products of all pairs, ordered by their higher index and by their lower one."""
+def _add_moments(packed: np.ndarray, signals: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> None:
+    """The blocks are too thin for BLAS, which reaches two thirds of this rate."""
     count, length = signals.shape
-    by_high = np.empty((count * (count + 1) // 2, length), np.float32)
-    by_low = np.empty((count * (count + 1) // 2, length), np.float32)
-    row = 0
+    padded = (length + 15) // 16 * 16  # zeros add nothing, and spare each dot product a scalar tail
+    pairs = np.zeros((count * (count + 1) // 2 + _TILE_COLUMNS, padded), np.float32)
+    leading = np.zeros((count + _TILE_ROWS, padded), np.float32)
+    pair = 0
     for low in range(count):
         for high in range(low, count):
-            twin = high * (high + 1) // 2 + low
             for t in range(length):
-                by_high[twin, t] = by_low[row, t] = signals[low, t] * signals[high, t]
-            row += 1
-    return by_high, by_low
+                pairs[pair, t] = signals[low, t] * signals[high, t]
+            pair += 1
+    pair = 0
+    for j in range(count):
+        for i in range(j + 1):
+            for t in range(length):
+                leading[i, t] = signals[i, t] * signals[j, t]
+        width = widths[j]
+        for column in range(0, width, _TILE_COLUMNS):
+            first = pair + column
+            p0, p1, p2, p3 = pairs[first], pairs[first + 1], pairs[first + 2], pairs[first + 3]
+            for i in range(0, j + 1, _TILE_ROWS):
+                a, b, c = leading[i], leading[i + 1], leading[i + 2]
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0)
+                for t in range(padded):
+                    a0, b0, c0 = a0 + a[t] * p0[t], b0 + b[t] * p0[t], c0 + c[t] * p0[t]
+                    a1, b1, c1 = a1 + a[t] * p1[t], b1 + b[t] * p1[t], c1 + c[t] * p1[t]
+                    a2, b2, c2 = a2 + a[t] * p2[t], b2 + b[t] * p2[t], c2 + c[t] * p2[t]
+                    a3, b3, c3 = a3 + a[t] * p3[t], b3 + b[t] * p3[t], c3 + c[t] * p3[t]
+                place = starts[j] + i * width + column
+                _add_four(packed, place, a0, a1, a2, a3)
+                _add_four(packed, place + width, b0, b1, b2, b3)
+                _add_four(packed, place + 2 * width, c0, c1, c2, c3)
+        pair += count - j
+
+
+@kernel
+def _add_four(packed: np.ndarray, place: int, *sums: np.float32) -> None:
+    for offset in range(_TILE_COLUMNS):
+        packed[np.uint64(place + offset)] += sums[offset]
 
 
 @kernel

@@ -5,12 +5,13 @@ the size of the crosstalk. The Hessian is approximated by its 2 x 2 blocks, one 
 """
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, fit_blends
+from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, fit_blends, mean_slopes
 from streamica.ica.whitening import CHUNK
 
 _CURVATURE_FLOOR = 0.03
@@ -45,7 +46,9 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
         enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
         shape_sums = _shape_sums(signals, rows, enough)
         blends, information = fit_blends(shape_sums, length)
-        products, slopes = _score_moments(signals, rows, blends)
+        # The first step has so far to go that a part of the samples shows the way.
+        used = max(enough, length / 3) if steps == 1 < max_steps else length
+        products, slopes = _score_products(signals, rows, blends, used), mean_slopes(shape_sums, blends)
         gradient, slopes = relative_gradient(products, slopes, rows @ rows.T, rows @ sensor_axes, length)
         descent, ascent = -np.vdot(step, base_gradient), np.vdot(step, gradient)
         if ascent > descent > 0 and np.abs(step).max() > _SHORTEST_RETRY:
@@ -61,32 +64,46 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
             history.append((step, gradient - base_gradient))
         else:
             history.clear()
-        slow = slow or residual > before / 4
+        slow = slow or (steps > 2 and residual > before / 4)
         step = -limit_rows(_quasi_newton(gradient, slopes, history) if history else newton)
         base, base_gradient, base_slopes, rows = rows, gradient, slopes, _moved(rows, step)
-        if residual < (TOLERANCE / 10 if slow or steps == 1 else TOLERANCE):
+        if steps > 1 and residual < (TOLERANCE / 10 if slow else TOLERANCE):
             break
     return Refined(rows, steps, residual, shape_sums)
 
 
 def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
     rows = rows + step @ rows
-    return rows / np.sqrt(np.einsum("pq,pq->p", rows, rows))[:, None]
+    return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
 
 
 def limit_rows(step: np.ndarray) -> np.ndarray:
     """Shorten a step where it is too long to trust, alike for both entries of a pair."""
-    shares = _LONGEST_STEP / np.sqrt(np.maximum(np.einsum("pq,pq->p", step, step), _LONGEST_STEP**2))
+    shares = _LONGEST_STEP / np.sqrt(np.maximum(np.vecdot(step, step), _LONGEST_STEP**2))
     return step * np.minimum(shares, shares[:, None])
 
 
+def _outputs(signals: np.ndarray, rows: np.ndarray, most: float) -> Iterator[np.ndarray]:
+    """About `most` samples of `rows @ signals`, in runs that are spread over all of them."""
+    rows, length = rows.astype(np.float32), signals.shape[1]
+    for first in range(0, length, max(CHUNK, int(CHUNK * length / most))):
+        yield rows @ signals[:, first : first + CHUNK]
+
+
 def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarray:
-    """Sums for fitting scores to `rows @ signals`, from about `most` samples in runs spread over them."""
-    sums, rows = np.zeros((len(rows), SHAPE_SUMS)), rows.astype(np.float32)
-    run = CHUNK // 2
-    for first in range(0, signals.shape[1], max(run, int(run * signals.shape[1] / most))):
-        add_shape_sums(rows @ signals[:, first : first + run], sums)
+    sums = np.zeros((len(rows), SHAPE_SUMS))
+    for outputs in _outputs(signals, rows, most):
+        add_shape_sums(outputs, sums)
     return sums
+
+
+def _score_products(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray, most: float) -> np.ndarray:
+    """E[ψ(y) yᵀ]."""
+    products, length = np.zeros(rows.shape), 0
+    for outputs in _outputs(signals, rows, most):
+        products += apply_scores(outputs, blends) @ outputs.T
+        length += outputs.shape[1]
+    return products / length
 
 
 def relative_gradient(
@@ -119,17 +136,6 @@ def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
             solved[p, q] = (second * gradient[p, q] - gradient[q, p]) / (first * second - 1)
             solved[q, p] = (first * gradient[q, p] - gradient[p, q]) / (first * second - 1)
     return solved
-
-
-def _score_moments(
-    signals: np.ndarray, rows: np.ndarray, blends: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    products, slopes, single = np.zeros(rows.shape), np.zeros(len(rows)), rows.astype(np.float32)
-    for first in range(0, signals.shape[1], CHUNK):
-        outputs = single @ signals[:, first : first + CHUNK]
-        products += apply_scores(outputs, blends, slopes) @ outputs.T
-    length = signals.shape[1]
-    return products / length, slopes / length
 
 
 def _quasi_newton(

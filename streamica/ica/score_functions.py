@@ -46,18 +46,15 @@ def _shapes(y: np.float32) -> tuple[tuple, tuple]:
 
 
 @kernel
-def apply_scores(signals: np.ndarray, blends: np.ndarray, slope_sums: np.ndarray) -> np.ndarray:
-    """The scores of float32 `signals` (k, samples). Adds the sums of their slopes to `slope_sums`."""
+def apply_scores(signals: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """The scores of float32 `signals` (k, samples)."""
     scores = np.empty(signals.shape, np.float32)
     for row in range(len(signals)):
         c = blends[row]
         c0, c1, c2, c3, c4, c5, c6 = c[0], c[1], c[2], c[3], c[4], c[5], c[6]
-        total = _ZERO
         for t in range(signals.shape[1]):
-            v, s = _shapes(signals[row, t])
+            v, _ = _shapes(signals[row, t])
             scores[row, t] = c0 * v[0] + c1 + c2 * v[2] + c3 * v[3] + c4 * v[4] + c5 * v[5] + c6 * v[6]
-            total += c0 + c2 * s[2] + c3 * s[3] + c4 * s[4] + c5 * s[5] + c6 * s[6]
-        slope_sums[row] += total
     return scores
 
 
@@ -150,6 +147,11 @@ def _gaussian_reference() -> tuple[np.ndarray, float]:
     values, slopes = np.array([_shapes.py_func(y) for y in grid], np.float64).transpose(1, 2, 0)
     density = np.exp(-(grid**2) / 2)
     return np.cov(slopes, aweights=density), float(np.average(values[-1] ** 2, weights=density))
+
+
+def mean_slopes(sums: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """E[ψ'] of each component."""
+    return np.vecdot(sums[:, SHAPES**2 : -1], blends) / sums[0, SHAPES**2]
 
 
 def autocorrelation(sums: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ gradient at any unmixing nearby, so slabs summed under different models still ad
 import numpy as np
 
 from streamica.ica.refinement import limit_rows, relative_gradient, solve_pairs
-from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores
+from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, mean_slopes
 from streamica.ica.whitening import CHUNK, project
 
 # Extra curvature about each anchor. It keeps nearly Gaussian components from wandering.
@@ -35,12 +35,14 @@ def add_likelihood_sums(
 ) -> None:
     """Add the sums of `samples` under one model and its score functions."""
     count, channels = unmixing.shape
-    products, slopes = np.zeros((count, count)), np.zeros(count)
+    products, shape_sums = np.zeros((count, count)), np.zeros((count, SHAPE_SUMS))
     for first in range(0, len(samples), CHUNK):
         outputs = project(samples[first : first + CHUNK], mean, unmixing)
-        products += apply_scores(outputs, blends, slopes) @ outputs.T
-        add_shape_sums(outputs, shape_sums_in(sums))
+        products += apply_scores(outputs, blends) @ outputs.T
+        add_shape_sums(outputs, shape_sums)
+    slopes = len(samples) * mean_slopes(shape_sums, blends)
     curvature = np.maximum(slopes, products.diagonal()) + _DAMPING * len(samples)
+    sums[:, -SHAPE_SUMS:] += shape_sums
     sums[:, :channels] += products @ mixing.T
     sums[:, channels : 2 * channels] += curvature[:, None] * unmixing
     sums[:, 2 * channels] += curvature
@@ -62,7 +64,7 @@ def track(
     step = limit_rows(solve_pairs(gradient, slopes))
     if np.vdot(step, step) > _SAFE_STEP**2:
         step = _shortened(step, gradient, slopes, correlation)
-    unrest = np.einsum("pq,pq->p", pull, pull) @ curvature**-2 / len(pull)
+    unrest = np.vecdot(pull, pull) @ curvature**-2 / len(pull)
     return unmixing - step @ unmixing, float(unrest)
 
 
@@ -74,7 +76,7 @@ def _shortened(
     linear = gradient + identity - slopes[:, None] * correlation
     for _ in range(6):
         rows = identity - step
-        rows /= np.sqrt(np.einsum("pq,pq->p", rows @ correlation, rows) / correlation.diagonal())[:, None]
+        rows /= np.sqrt(np.vecdot(rows @ correlation, rows) / correlation.diagonal())[:, None]
         if np.vdot(linear, rows - identity) - np.linalg.slogdet(rows)[1] < -0.25 * np.vdot(gradient, step):
             break
         step = step / 2

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from streamica.errors import InputError
 
@@ -94,6 +95,14 @@ def whiten_covariance(
     return _keep_resolved(mean, scale, spread, axes[:, ::-1], rounding, floor)
 
 
+def inverse_factor(covariance: np.ndarray) -> np.ndarray:
+    """The triangular F with Fᵀ F = inverse of `covariance`. On small matrices, a third of `inv`'s cost."""
+    factor, failed = dpotrf(covariance, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("the components are not independent of each other")
+    return dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     """The matrix with orthonormal rows that is closest to `matrix`."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
@@ -102,7 +111,8 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
 
 def mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Sums about a typical sample lose nothing to a DC offset, and leave a flat channel exactly flat.
-    origin = np.median(samples[:: max(1, len(samples) // 8)], axis=0).astype(np.float64)
+    spaced = np.sort(samples[:: max(1, len(samples) // 8)], axis=0)
+    origin = spaced[len(spaced) // 2].astype(np.float64)
     total, products, ones = np.zeros(len(origin)), np.zeros((len(origin), len(origin))), np.ones(CHUNK)
     for first in range(0, len(samples), CHUNK):
         chunk = samples[first : first + CHUNK] - origin

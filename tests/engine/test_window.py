@@ -16,7 +16,7 @@ def test_sliding_moments_equal_a_batch_computation_after_thousands_of_slides(off
     samples = simulate.sources(["laplace"] * 6, 2500 * 40, rng) @ simulate.mixing(6, rng, condition).T
     samples += offset * samples.std() * rng.uniform(0.5, 1, 6)
     samples[[0, -1500], 2] += spike
-    window = Window(6, 1280, 40)
+    window = Window(6, 1280)
     moments = SlidingMoments(window)
     window.append(samples[:200])
     for first in range(200, len(samples), 40):
@@ -35,9 +35,9 @@ def test_sliding_moments_equal_a_batch_computation_after_thousands_of_slides(off
 
 
 def test_window_holds_the_latest_samples_in_order():
-    window, samples = Window(1, 320, 10), np.arange(1234.0)[:, None]
+    window, samples = Window(1, 320), np.arange(1234.0)[:, None]
     for piece in np.split(samples, [3, 4, 700, 1201]):
         window.append(piece)
-    assert 310 < window.count <= 320
+    assert 300 < window.count <= 320
     np.testing.assert_array_equal(window.latest(10**6), samples[-window.count :])
     np.testing.assert_array_equal(window.latest(15), samples[-15:])
