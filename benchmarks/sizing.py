@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 from benchmarks import harness
-from benchmarks._daemon import Daemon, mixture
+from benchmarks._daemon import Daemon, collecting, mixture
 from streamica import Producer
 from streamica.daemon.pool import Pool
 from streamica.engine.schedule import window_samples
@@ -41,6 +41,7 @@ def stream_costs(streams: int, channels: int, rate: int, seconds: int) -> dict[s
             _fill_window(daemon, producer, samples[:window])
             if number == 0:  # libraries and kernels are loaded by now
                 _, memory_before = _usage(daemon)
+        stack.enter_context(collecting(daemon.publish, ["model", "cleaned"]))
         (cpu_before, _), refits_before, began = _usage(daemon), _refits(daemon), time.monotonic()
         for turn in range(seconds * rate // rows * streams):
             time.sleep(max(began + turn * BLOCK_S / streams - time.monotonic(), 0))
