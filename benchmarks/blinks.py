@@ -114,6 +114,9 @@ def sliding_ica(recording: Recording, kind: str, refit_s: float) -> Iterator[tup
     cleaned, peer = [samples.copy() for _ in range(3)], SlidingICA(kind, round(120 * rate))
     for end in range(round(START_S * rate), len(samples), round(refit_s * rate)):
         unmixing = peer.refit(samples[:end])
+        if np.linalg.cond(unmixing) > 1e6:  # in float32, FastICA's rows can collapse; it gets a fresh start
+            peer.unmixing = None
+            unmixing = peer.refit(samples[:end])
         mixing = np.linalg.inv(unmixing)
         order = np.argsort(-(locked @ unmixing.T).var(axis=0) * np.sum(mixing[recording.front] ** 2, axis=0))
         ahead = slice(end, end + round(refit_s * rate))

@@ -6,8 +6,8 @@ from math import isfinite
 import numpy as np
 
 from streamica.engine.baseline import History
+from streamica.engine.blink_filter import BlinkFilter
 from streamica.engine.cleaning import Artefacts, Cleaner
-from streamica.engine.eyes import Eye
 from streamica.engine.removal import EYE, Removal
 from streamica.records import Event, Model, StreamInfo
 
@@ -77,7 +77,7 @@ class Demixer:
     def _choose(self, model: Model) -> None:
         rows = self._removal.rows(model, self.removed)
         self.removed = tuple(model.ids[row] for row in rows)
-        eye = Eye.of(model) if EYE in self._removal.classes else None
+        eye = BlinkFilter.of(model) if EYE in self._removal.classes else None
         if eye and int(eye.component) not in self._removal.ids:
             # The blink filter stands in for the blink's component, which holds only part of it.
             rows = [row for row in rows if model.ids[row] != eye.component]

@@ -1,10 +1,10 @@
-"""Decides whether a stream holds blinks, and keeps what is known of them from one solve to the next."""
+"""Decides whether a stream holds blinks, and learns the filter that removes them."""
 
 import re
-from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from streamica.engine.blink_filter import BlinkFilter
 from streamica.engine.blinks import LOWEST_RATE, MARGIN_S, Blinks, Stretch, spread
 from streamica.montage import positions
 from streamica.records import Model, StreamInfo
@@ -19,41 +19,6 @@ _CLEARLY_SEEN = 5.0  # spreads, on one channel
 _EVIDENCE_AT_THE_EYES, _EVIDENCE_BY_WAVEFORM, _EVIDENCE_BEYOND_DOUBT = 6.0, 12.0, 30.0
 
 
-@dataclass(frozen=True, eq=False)
-class Eye:
-    """The blinks seen so far, and the filter that measures the next."""
-
-    peaks: np.ndarray  # (blinks, n), oldest first
-    ages: np.ndarray  # (blinks,) in seconds, when they were last looked for
-    pattern: np.ndarray  # (n,) a typical blink's peak
-    weights: np.ndarray  # (n,) gives 1 for such a peak; zero for channels that are left out
-    taps: np.ndarray  # a causal filter for the weights' output
-    rest: np.ndarray  # () the spread of the filter's output between blinks
-    component: np.ndarray  # () the id of the component that carries most of a blink
-
-    @classmethod
-    def of(cls, model: Model | None) -> "Eye | None":
-        """What `model` was labelled with."""
-        if model is None or "label_eye_peaks" not in model.resume:
-            return None
-        return cls(*(model.resume[f"label_eye_{field.name}"] for field in fields(cls)))
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """The entries of `Model.resume` that `of` reads."""
-        return {f"label_eye_{name}": value for name, value in vars(self).items()}
-
-    def matched_to(self, model: Model) -> "Eye":
-        """With its component in `model`, and without the channels that `model` has given up."""
-        carried = np.abs(model.unmixing @ self.pattern * (self.weights @ model.mixing))
-        carried[np.equal(model.ids, self.component)] *= 4  # the last one stays while it carries a fair part
-        eye = replace(self, component=np.array(model.ids[np.argmax(carried)]))
-        lost = (self.weights != 0) & ~model.unmixing.any(axis=0)
-        if not lost.any():
-            return eye
-        # Until the next look at the samples, which makes a filter for the channels that are left.
-        return replace(eye, pattern=self.pattern * ~lost, weights=self.weights * ~lost)
-
-
 def eog_channels(info: StreamInfo) -> list[int]:
     """The channels whose name or type says that they record the eyes."""
     types = info.types or ("",) * len(info.channels)
@@ -61,7 +26,9 @@ def eog_channels(info: StreamInfo) -> list[int]:
     return [channel for channel, text in enumerate(described) if _EOG.search(text)]
 
 
-def learn(eye: Eye | None, model: Model, info: StreamInfo, samples: np.ndarray, later_s: float) -> Eye | None:
+def learn(
+    eye: BlinkFilter | None, model: Model, info: StreamInfo, samples: np.ndarray, later_s: float
+) -> BlinkFilter | None:
     """`eye` after a look at the high-passed `samples`, which end `later_s` seconds after the last look."""
     if info.sample_rate < LOWEST_RATE or len(samples) < _SHORTEST_S * info.sample_rate:
         return eye
@@ -88,7 +55,7 @@ def learn(eye: Eye | None, model: Model, info: StreamInfo, samples: np.ndarray, 
     pattern, weights = _filter(stretch, model, peaks[kept])
     taps, rest = stretch.taps_for(weights)
     component = eye.component if eye else np.array(-1)
-    return Eye(peaks[kept], ages[kept], pattern, weights, taps, np.array(max(rest, 0.01)), component)
+    return BlinkFilter(peaks[kept], ages[kept], pattern, weights, taps, np.array(max(rest, 0.01)), component)
 
 
 def _filter(stretch: Stretch, model: Model, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamica.engine import eyes, iclabel
+from streamica.engine.blink_filter import BlinkFilter
 from streamica.engine.removal import EYE, Removal, variance_shares
 from streamica.records import Model, Snapshot, StreamInfo
 from streamica.settings import Settings
@@ -46,7 +47,7 @@ def label(model: Model, snapshot: Snapshot) -> Model:
     }
     known = dict(zip(previous.ids, previous.labels, strict=False)) if previous else {}
     labels = [known[id_] if known.get(id_) in iclabel.CLASSES else "" for id_ in model.ids]
-    eye = eyes.Eye.of(previous)
+    eye = BlinkFilter.of(previous)
     if recent is not None:
         later_s = _seconds_between(state.get("label_end"), snapshot.end, info)
         unsettled = round(_SETTLING_S * info.sample_rate) - max(0, snapshot.end - len(recent))
@@ -86,7 +87,7 @@ def _judge(
 
 def _settled(model: Model, wanted: int) -> bool:
     """Whether blinks are well known, and neither the window nor the set of channels is new."""
-    eye = eyes.Eye.of(model)
+    eye = BlinkFilter.of(model)
     if eye is None or len(eye.peaks) < _WELL_KNOWN_BLINKS:
         return False
     return model.window_samples > wanted / 2 and bool(eye.weights[model.unmixing.any(axis=0)].all())

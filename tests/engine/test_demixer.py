@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from streamica.engine.blink_filter import BlinkFilter
 from streamica.engine.demixer import Demixer
-from streamica.engine.eyes import Eye
 from streamica.errors import InputError, MissingExtraError
 from streamica.records import Model, StreamInfo
 
@@ -26,7 +26,7 @@ def model_of(mixing=MIXING, ids=(10, 11, 12, 13, 14)):
 def with_blink_filter(model):
     """Component 10 blinks, twenty times as high as it is at rest."""
     pattern, weights = 20 * model.mixing[:, 0], model.unmixing[0] / 20
-    eye = Eye(
+    eye = BlinkFilter(
         pattern[None], np.zeros(1), pattern, weights, np.array([0.9, 0.1]), np.array(0.05), np.array(10)
     )
     return replace(model, labels=("eye", "", "", "", ""), resume=eye.arrays())
