@@ -15,14 +15,14 @@ from streamica.ica.moments import sample_moment_matrix
 from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, score_quality_db
 from streamica.ica.score_functions import fit_blends
-from streamica.ica.scores import entropies
+
 from streamica.ica.whitening import Whitening, nearest_rotation, whiten
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _COARSE_ANGLE = 0.03  # finer turns are left to the likelihood
-_CLEAR_GAIN = 0.01  # nats a component, for which an earlier answer is given up
+_CLEAR_GAIN = 0.004  # nats a component, for which an earlier answer is given up
 _FOUND_DB = 9.0  # a start this good is within the likelihood's reach
 
 
@@ -112,11 +112,9 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     starts = [rows] if start is None else _promising_starts(rows, start @ whitening.dewhitener)
     climbs = [refinement.refine(signals, rows, whitening.sensor_axes, plan.max_steps) for rows in starts]
     best = climbs[0]
-    if (
-        len(climbs) > 1
-        and _dependence(climbs[1].rows, signals) < _dependence(best.rows, signals) - _CLEAR_GAIN * count
-    ):
-        best = climbs[1]
+    if len(climbs) > 1:
+        earlier, fresh = (refinement.cost(signals, climb, whitening.sensor_axes) for climb in climbs)
+        best = climbs[fresh < earlier - _CLEAR_GAIN * count]
     sums, converged = best.shape_sums, best.residual < refinement.TOLERANCE
     quality = score_quality_db(fit_blends(sums, length)[1], sums, length)
     return _fit(whitening, best.rows, rotated.sweeps + best.steps, converged, best.residual, quality, sums)
@@ -128,11 +126,6 @@ def _promising_starts(rotated: np.ndarray, earlier: np.ndarray) -> list[np.ndarr
         return [rotated]
     earlier = earlier / np.linalg.norm(earlier, axis=1, keepdims=True)
     return [earlier] if np.abs(earlier @ rotated.T).max(axis=1).min() > 0.9 else [earlier, rotated]
-
-
-def _dependence(rows: np.ndarray, signals: np.ndarray) -> float:
-    """The outputs' mutual information in nats, up to a constant."""
-    return float(entropies(rows.astype(np.float32) @ signals).sum() - np.linalg.slogdet(rows)[1])
 
 
 def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndarray:

@@ -11,16 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, fit_blends, mean_slopes
+from streamica.ica.score_functions import (
+    SHAPE_SUMS,
+    add_shape_sums,
+    apply_scores,
+    autocorrelation,
+    fit_blends,
+    mean_slopes,
+)
+from streamica.ica.scores import entropies
 from streamica.ica.whitening import CHUNK
 
 _CURVATURE_FLOOR = 0.03
 _LONGEST_STEP = 0.5  # as the norm of a row's change
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
 _SHORTEST_RETRY = 1e-3
+_MOST_STRETCH = 0.3
 _MEMORY = 7
 _SETTLED_SCORES = 0.2
-_PRIOR = 15.0
+_PRIOR = 22.0
 # A step is negligible when its square is this share of the sampling variance that is left in any case.
 TOLERANCE = 0.3
 
@@ -49,7 +58,8 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
         # The first step has so far to go that a part of the samples shows the way.
         used = max(enough, length / 3) if steps == 1 < max_steps else length
         products, slopes = _score_products(signals, rows, blends, used), mean_slopes(shape_sums, blends)
-        gradient, slopes = relative_gradient(products, slopes, rows @ rows.T, rows @ sensor_axes, length)
+        weight = prior_weight(shape_sums, length)
+        gradient, slopes = relative_gradient(products, slopes, rows @ rows.T, rows @ sensor_axes, weight)
         descent, ascent = -np.vdot(step, base_gradient), np.vdot(step, gradient)
         if ascent > descent > 0 and np.abs(step).max() > _SHORTEST_RETRY:
             # By the trapezoid rule the step lost likelihood. Try again where its slope crosses zero.
@@ -65,7 +75,7 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
         else:
             history.clear()
         slow = slow or (steps > 2 and residual > before / 4)
-        step = -limit_rows(_quasi_newton(gradient, slopes, history) if history else newton)
+        step = -limit_step(_quasi_newton(gradient, slopes, history) if history else newton)
         base, base_gradient, base_slopes, rows = rows, gradient, slopes, _moved(rows, step)
         if steps > 1 and residual < (TOLERANCE / 10 if slow else TOLERANCE):
             break
@@ -77,10 +87,15 @@ def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
     return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
 
 
-def limit_rows(step: np.ndarray) -> np.ndarray:
+def limit_step(step: np.ndarray) -> np.ndarray:
     """Shorten a step where it is too long to trust, alike for both entries of a pair."""
     shares = _LONGEST_STEP / np.sqrt(np.maximum(np.vecdot(step, step), _LONGEST_STEP**2))
-    return step * np.minimum(shares, shares[:, None])
+    step = step * np.minimum(shares, shares[:, None])
+    # Many modest rows can still add up to a squeeze of one direction, from which recovery is slow.
+    stretch = (step + step.T) / 2
+    if np.vdot(stretch, stretch) > _MOST_STRETCH**2:
+        step *= _MOST_STRETCH / max(np.abs(np.linalg.eigvalsh(stretch)).max(), _MOST_STRETCH)
+    return step
 
 
 def _outputs(signals: np.ndarray, rows: np.ndarray, most: float) -> Iterator[np.ndarray]:
@@ -106,16 +121,28 @@ def _score_products(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray, m
     return products / length
 
 
+def cost(signals: np.ndarray, refined: Refined, sensor_axes: np.ndarray) -> float:
+    """What the steps lower: the outputs' mutual information in nats, less the prior, up to a constant."""
+    rows = refined.rows
+    prior = prior_weight(refined.shape_sums, signals.shape[1]) / 4 * np.sum((rows @ sensor_axes) ** 4)
+    return float(entropies(rows.astype(np.float32) @ signals).sum() - np.linalg.slogdet(rows)[1] - prior)
+
+
+def prior_weight(shape_sums: np.ndarray, samples: int) -> float:
+    """A few samples' worth a component, and more for smooth signals, whose samples say less."""
+    count, lagged = len(shape_sums), autocorrelation(shape_sums)
+    return _PRIOR * count**2 / (count + 16) / samples * min(1.0, 0.1 + 4 * float(lagged @ lagged) / count)
+
+
 def relative_gradient(
-    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, samples: int
+    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ].
 
-    `loadings` are the components' correlations with the sphered sensors. A prior worth a few samples a
-    channel favours large ones, so that what the data leave open stays close to sphering, not to noise.
+    `loadings` are the components' correlations with the sphered sensors. A prior of that `weight`
+    favours large ones, so that what the data leave open stays close to sphering, not to noise.
     """
     count = len(slopes)
-    weight = _PRIOR * count**2 / (count + 16) / samples
     prior = (loadings * loadings * loadings * weight) @ loadings.T
     products = products - prior
     excess = products.diagonal() - 1

@@ -7,7 +7,7 @@ gradient at any unmixing nearby, so slabs summed under different models still ad
 
 import numpy as np
 
-from streamica.ica.refinement import limit_rows, relative_gradient, solve_pairs
+from streamica.ica.refinement import limit_step, prior_weight, relative_gradient, solve_pairs
 from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, mean_slopes
 from streamica.ica.whitening import CHUNK, project
 
@@ -58,10 +58,11 @@ def track(
     spread = covariance @ unmixing.T
     pull = (curvature[:, None] * unmixing - means[:, channels:-1]) @ spread
     products, correlation = means[:, :channels] @ unmixing.T + pull, unmixing @ spread
+    weight = prior_weight(shape_sums_in(sums), samples)
     gradient, slopes = relative_gradient(
-        products, curvature, correlation, unmixing @ sphered_patterns, samples
+        products, curvature, correlation, unmixing @ sphered_patterns, weight
     )
-    step = limit_rows(solve_pairs(gradient, slopes))
+    step = limit_step(solve_pairs(gradient, slopes))
     if np.vdot(step, step) > _SAFE_STEP**2:
         step = _shortened(step, gradient, slopes, correlation)
     unrest = np.vecdot(pull, pull) @ curvature**-2 / len(pull)
