@@ -18,14 +18,14 @@ def fitted(estimator: Any) -> Method:
     return lambda samples: estimator.fit(samples).components_
 
 
-def peers(fun: str) -> dict[str, Method]:
-    """FastICA with the nonlinearity `fun`, and Picard-O. Both whiten by SVD, in float64."""
+def peers(fastica_fun: str, picard_fun: str) -> dict[str, Method]:
+    """FastICA and Picard-O with these nonlinearities. Both whiten by SVD, in float64."""
 
     def run_picard(samples: np.ndarray) -> np.ndarray:
-        whitener, rows, _ = picard(samples.T, tol=1e-4, max_iter=200, random_state=0)
+        whitener, rows, _ = picard(samples.T, fun=picard_fun, tol=1e-4, max_iter=200, random_state=0)
         return rows @ whitener
 
-    return {"FastICA": fitted(FastICA(fun=fun, random_state=0)), "Picard": run_picard}
+    return {"FastICA": fitted(FastICA(fun=fastica_fun, random_state=0)), "Picard": run_picard}
 
 
 def finish(axes: Axes, x_label: str, y_label: str, title: str = "") -> None:

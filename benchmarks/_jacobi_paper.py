@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from benchmarks._batch_methods import Method, finish, fitted, peers, save
 from benchmarks.harness import best_cpu_seconds, print_table
 from streamica import JacobiICA, simulate
-from streamica.ica.jacobi import eta, ijo_is_faster
+from streamica.ica.jacobi import eta
 from streamica.ica.scores import isr_db
 
 _SIX = ("uniform", "laplace", "rayleigh", "exponential", "gaussian", "lognormal")
@@ -19,7 +19,7 @@ _paper_mode = partial(JacobiICA, robust=False, refine=False)
 _METHODS = {
     "JacobiICA": fitted(JacobiICA()),
     "SICA, paper mode": fitted(_paper_mode()),
-    **peers("cube"),  # the best of FastICA's nonlinearities in both experiments
+    **peers("cube", "cube"),  # the best of their nonlinearities in both experiments
 }
 
 
@@ -34,7 +34,7 @@ def run(quick: bool) -> None:
     print_table(f"Table 1, {len(uniform)} uniform sources: mean ISR in dB (CPU ms)", rows)
 
     counts = (4, 16) if quick else (2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40)
-    sizes = (1000, 10_000) if quick else (100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000)
+    sizes = (1000, 10_000) if quick else (100, 300, 1000, 3000, 10_000, 30_000, 100_000)
     ratios = np.array([[_jo_over_ijo(count, length) for count in counts] for length in sizes])
     print_table("JO's time over IJO's, measured (the paper's eta)", _boundary_rows(counts, sizes, ratios))
     if not quick:
@@ -102,15 +102,8 @@ def _plot_boundary(counts: Sequence[int], lengths: Sequence[int], ratios: np.nda
     bar = figure.colorbar(mesh, label="JO's time over IJO's, measured")
     bar.set_ticks(range(-2, 3), labels=["1/4", "1/2", "1", "2", "4"])
     every_count, every_length = range(2, max(counts) + 1), np.geomspace(min(lengths), max(lengths), 100)
-    rules = {
-        "the paper's eta = 1": (eta, 1, "solid"),
-        'method="auto" switches': (ijo_is_faster, 0.5, "dashed"),
-    }
-    for rule, level, style in rules.values():
-        values = [[float(rule(count, int(length))) for count in every_count] for length in every_length]
-        axes.contour(every_count, every_length, values, [level], colors="k", linestyles=style)
-    axes.legend(
-        [Line2D([], [], color="k", linestyle=rule[2]) for rule in rules.values()], rules, loc="lower right"
-    )
+    etas = [[eta(count, int(length)) for count in every_count] for length in every_length]
+    axes.contour(every_count, every_length, etas, [1], colors="k")
+    axes.legend([Line2D([], [], color="k")], ["eta = 1: the paper takes IJO left of this"], loc="lower right")
     axes.set(yscale="log", xlabel="sources", ylabel="samples", title="IJO is faster where blue, JO where red")
     save(figure, "papers-boundary")

@@ -78,8 +78,8 @@ def run(quick: bool) -> None:
 def _sweep_rows(sweep: Sweep, curve: dict[str, list[np.ndarray]]) -> Iterator[dict[str, Any]]:
     """The table's rows. Each method's mean SIR and share recovered are also added to `curve`."""
     paper = LABICA(q=25 if sweep.fixed.get("ill_conditioned") else None, refine=False, random_state=0)
-    # "exp" is the nonlinearity that the paper gave FastICA, and the best of the three here.
-    methods = {_DEFAULT: fitted(LABICA(random_state=0)), _PAPER: fitted(paper), **peers("exp")}
+    # The peers' best nonlinearities here; "exp" is also the one that the paper gave FastICA.
+    methods = {_DEFAULT: fitted(LABICA(random_state=0)), _PAPER: fitted(paper), **peers("exp", "tanh")}
     for value, runs in sweep.runs.items():
         problems = [problem(seed, **sweep.fixed, **{sweep.argument: value}) for seed in range(runs)]
         row, details = {sweep.label: value, "runs": runs}, {}

@@ -37,7 +37,10 @@ def polish(
     max_steps: int,
     first_step: float = 0.01,
 ) -> Polished:
-    """Move the rows numbered `free` of a square unmixing of white float32 `signals` (k, samples)."""
+    """Move the rows numbered `free` of a square unmixing of white float32 `signals` (k, samples).
+
+    `first_step` is how far off the rows may be, which sets how wide the first knots are.
+    """
     count, length = signals.shape
     rows, leverage = rows.copy(), np.einsum("kt,kt->t", signals, signals) / length
     scores = np.zeros((len(free), length), np.float32)
@@ -53,10 +56,12 @@ def polish(
         excess, beyond = _score(outputs, scores, least_q, moved * (4 + 16 * beyond**2))
         pull = (scores @ signals.T) * ((1 + excess) / length)[:, None]
         current = rows[free]
+        # Newton's step on the likelihood, whose log-determinant has the inverse for its gradient.
         stepped = current + (np.linalg.inv(rows).T[free] - current - pull) / (2 + excess)[:, None]
         rows[free] = stepped / np.linalg.norm(stepped, axis=1, keepdims=True)
         moved = np.linalg.norm(rows[free] - current, axis=1)
         error = np.sqrt(max(count, least_q) / (length * excess))
+        # Only rows that have a bound, or are closing in on one, are waited for.
         promising = (error < _HOPELESS) & (excess > np.minimum(BOUNDED, 1.2 * before))
         residuals = promising * moved * (2 + excess) / excess / np.maximum(error, _EXACT)
         if residuals.max() < TOLERANCE and steps > 3:

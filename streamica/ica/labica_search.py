@@ -15,7 +15,7 @@ def search_lower_bounds(signals: np.ndarray, rng: np.random.Generator) -> np.nda
     """Rotate white `signals` (k, samples) toward sources with a near bound, as sparse ones have."""
     count, length = signals.shape
     steps = 24 + count // 16 + 200 * count // length
-    return _descend(signals, rng, bounds=(-0.2, np.inf), rate=3.0, momentum=0.8, steps=steps)
+    return _descend(signals, rng, bounds=(0.0, np.inf), rate=3.0, momentum=0.8, steps=steps)
 
 
 def search_narrow_supports(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:

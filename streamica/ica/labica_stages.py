@@ -33,7 +33,7 @@ def separate(
         trapped = (polished.information > _EXACT_INFORMATION) & is_correlated(polished.rows, length)
         lost = np.flatnonzero(strayed | trapped | ~_is_found(polished, length))
     if start is None or len(lost) > 1:
-        rows = _find(signals, rows, lost, least_q, two_sided, rng)
+        rows = _find(signals, rows, lost, least_q, two_sided, rng, cold=start is None)
         polished = polish(signals, rows, everything, least_q, max_steps)
     blurred = np.flatnonzero(~_is_sharp(polished, length, least_q))
     if not len(blurred):
@@ -57,6 +57,7 @@ def _find(
     least_q: int,
     two_sided: bool,
     rng: np.random.Generator,
+    cold: bool,
 ) -> np.ndarray:
     """Replace the rows numbered `lost`. Each search claims its own kind of source and leaves the rest."""
     length = signals.shape[1]
@@ -72,10 +73,12 @@ def _find(
             basis, trial = _complement(rows, lost), rows.copy()
             trial[lost] = search(basis.astype(np.float32) @ signals, rng) @ basis
             polished = polish(signals, trial, lost, least_q, _TRIAL_STEPS, _SEARCH_ERROR)
-            found = _is_found(polished, length) & _is_distinct(polished.rows)[lost]
-            found &= is_its_kind(polished.rows[lost].astype(np.float32) @ signals)
+            found = _is_found(polished, length) & _is_distinct(polished, lost, length)
+            # Judged before polishing, which can draw a spare row toward a source that already has one.
+            found &= is_its_kind(trial[lost].astype(np.float32) @ signals)
             misses = 0 if found.any() else misses + 1
-            if found.any():
+            # Rows too noisy to claim are a better start than none, but must not displace an earlier fit's.
+            if found.any() or cold:
                 trial[lost[found]] = polished.rows[lost[found]]
                 rows, lost = trial, lost[~found]
     return settle(signals, rows, lost, _SETTLING_STEPS).rows if len(lost) else rows
@@ -90,9 +93,12 @@ def _is_found(polished: Polished, length: int) -> np.ndarray:
     return (polished.information - 1) * _FOUND_CROSSTALK > len(polished.rows) / length
 
 
-def _is_distinct(rows: np.ndarray) -> np.ndarray:
-    """Which rows lie more than 15 degrees, the paper's limit, from the span of the others."""
-    return np.linalg.norm(np.linalg.inv(rows), axis=0) * np.sin(np.pi / 12) < 1
+def _is_distinct(polished: Polished, free: np.ndarray, length: int) -> np.ndarray:
+    """Which free rows repeat no better row. A source plus some of a sparse one keeps one sharp bound."""
+    information = np.full(len(polished.rows), np.inf)
+    information[free] = polished.information
+    alike = np.abs(polished.rows[free] @ polished.rows.T) > 0.2 + 4 / np.sqrt(length)
+    return ~(alike & (information > polished.information[:, None])).any(axis=1)
 
 
 def _is_sharp(polished: Polished, length: int, least_q: int) -> np.ndarray:
@@ -102,4 +108,4 @@ def _is_sharp(polished: Polished, length: int, least_q: int) -> np.ndarray:
     clean = excess > length / (10 * max(len(polished.rows), least_q))
     # Where noise blurs a bound, the bias that it brings shows as correlation with the other outputs.
     unbiased = clean | ~is_correlated(polished.rows, length)
-    return (excess > BOUNDED) & unbiased & _is_distinct(polished.rows)
+    return (excess > BOUNDED) & unbiased & _is_distinct(polished, np.arange(len(excess)), length)

@@ -27,6 +27,7 @@ def sparse(rng, shape, density=0.2):
         ({"count": 100}, 45),
         ({"count": 200}, 45),
         ({"count": 10, "ill_conditioned": True}, 30),
+        ({"count": 10, "density": 0.005}, 50),
         *[({"density": density}, 50) for density in (0.02, 0.4, 0.8)],
     ],
     ids=str,
