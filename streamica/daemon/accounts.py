@@ -3,6 +3,7 @@
 import math
 import time
 
+from streamica.daemon.backlog import Backlog
 from streamica.daemon.messages import Progress
 from streamica.wire import Fields
 
@@ -16,7 +17,7 @@ class Accounts:
     def __init__(self, sample_rate: float) -> None:
         self.last_offer = time.monotonic()
         self._sample_rate = sample_rate
-        self._samples = self._missing = self._repeated = self._refits = self._skipped = 0
+        self._samples = self._missing = self._repeated = self._refits = self._skipped = self._dropped = 0
         self._lag_s = 0.0
         self._solve_s: float | None = None
         self._refit_interval_s: float | None = None
@@ -49,17 +50,19 @@ class Accounts:
             self._refit_interval_s = (position - self._adopted_at) / self._sample_rate
         self._adopted_at = position
 
-    def report(self, position: int, learning_lag_s: float) -> Fields:
+    def report(self, position: int, backlog: Backlog) -> Fields:
         """The figures since the start, but for `lag_s`, which is the worst since the last report."""
         now, lag_s, self._lag_s = time.monotonic(), self._lag_s, 0.0
-        if lag_s > _LATE_S or (learning_lag_s > _OVERLOAD_MEMORY_S and self._refits):
+        dropped, self._dropped = backlog.dropped_samples > self._dropped, backlog.dropped_samples
+        if dropped or lag_s > _LATE_S or (backlog.lag_s > _OVERLOAD_MEMORY_S and self._refits):
             self._overloaded_at = now
         return {
             "samples": self._samples,
             "missing_samples": self._missing,
             "repeated_samples": self._repeated,
+            "dropped_samples": self._dropped,
             "lag_s": lag_s,
-            "learning_lag_s": learning_lag_s,
+            "learning_lag_s": backlog.lag_s,
             "idle_s": self.idle_s,
             "model_age_s": None
             if self._adopted_at is None

@@ -1,5 +1,7 @@
 """What a worker runs. The imports are inside, so that the stage which only names these never loads numba."""
 
+import time
+
 from streamica.records import Snapshot, Solution
 
 
@@ -9,7 +11,9 @@ def warm_up() -> None:
     solver.warm_up()
 
 
-def solve(snapshot: Snapshot) -> Solution:
+def solve(snapshot: Snapshot) -> tuple[Solution, float]:
+    """The solution and its seconds, which leave out any wait for a worker to start."""
     from streamica.engine import solver
 
-    return solver.solve(snapshot)
+    began = time.monotonic()
+    return solver.solve(snapshot), time.monotonic() - began

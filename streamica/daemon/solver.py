@@ -26,7 +26,7 @@ class _Job(NamedTuple):
     number: int
     snapshot: Snapshot
     began: float
-    future: Future[Solution]
+    future: Future[tuple[Solution, float]]
 
 
 def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard) -> None:
@@ -61,6 +61,7 @@ def _answer(job: _Job) -> tuple[str, wire.Fields]:
         solution = Solution(
             None, (Event("solve_failed", job.snapshot.end, f"the last model stays: {error}"),)
         )
+        solve_s = time.monotonic() - job.began
     else:
-        solution = job.future.result()
-    return stream, {"job": job.number, "solution": solution, "solve_s": time.monotonic() - job.began}
+        solution, solve_s = job.future.result()
+    return stream, {"job": job.number, "solution": solution, "solve_s": solve_s}

@@ -78,10 +78,9 @@ def _stream_status(lane: Lane) -> Fields:
         "sample_rate": lane.info.sample_rate,
         "live": lane.live,
         "position": lane.position,
-        "dropped_samples": lane.backlog.dropped_samples,
         "model_version": model.version if model else None,
         "model_state": model.state if model else None,
         "remove": lane.settings.remove,
         "removed": lane.demixer.removed,
-        **lane.accounts.report(lane.position, lane.backlog.lag_s),
+        **lane.accounts.report(lane.position, lane.backlog),
     }

@@ -108,9 +108,14 @@ class Supervisor:
         elif child.ready and silence_s > self._hang_s[child.name]:
             self._hang_s[child.name] *= 1.5  # in case it was only slow, and will be as slow again
             self._replace(child, f"hung for {silence_s:.0f} s")
-        elif not child.ever_ready and silence_s > _SLOW_START_S and not self._told_slow:
+        elif (
+            child.name == "moments"
+            and not child.ever_ready
+            and silence_s > _SLOW_START_S
+            and not self._told_slow
+        ):
             self._told_slow = True
-            _log.info("the %s stage is still starting; the first run compiles its kernels", child.name)
+            _log.info("still starting; the first run compiles its kernels")
 
     def _replace(self, child: Child, fate: str) -> None:
         child.kill()

@@ -1,11 +1,14 @@
 """The gateway's and the moments stage's state for one stream, joined in memory."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from benchmarks._daemon import mixture
-from streamica import Separator
+from streamica import Separator, wire
 from streamica.daemon import backlog
+from streamica.daemon.dispatch import Dispatch
 from streamica.daemon.lane import Lane
 from streamica.daemon.learning import Learning
 from streamica.engine.learner import Learner
@@ -27,16 +30,22 @@ def hear(lane, progress):
 
 
 def learn(lane, learning):
-    while lane.backlog.ready or learning.waiting:
+    while lane.backlog.ready or learning.chores:
         for batch in lane.backlog.release():
             learning.add(batch)
-        hear(lane, learning.learn())
+        hear(lane, learning.do_chore())
+
+
+def solved(learning):
+    learning.begin_solve()
+    learning.do_chore()
+    learning.end_solve(solve(learning.snapshot), 0.01)
+    return learning.do_chore()
 
 
 def refit(lane, learning):
     if learning.wants_solver:
-        learning.begin_solve()
-        hear(lane, learning.end_solve(solve(learning.solving), 0.01))
+        hear(lane, solved(learning))
 
 
 def drain(lane):
@@ -80,7 +89,7 @@ def test_repeats_are_cut_and_gaps_are_counted():
         (20, 30, 40),
     ]
     assert applied[1].block.timestamps[0] == 10 and (applied[1].block.samples == SAMPLES[10:20]).all()
-    report = lane.accounts.report(lane.position, 0)
+    report = lane.accounts.report(lane.position, lane.backlog)
     assert (report["samples"], report["repeated_samples"], report["missing_samples"]) == (30, 15, 10)
 
 
@@ -91,7 +100,8 @@ def test_with_no_moments_stage_a_live_lane_stays_bounded_and_counts_what_goes_un
     assert drain(lane)[-1].block.end == 3000
     kept = list(lane.backlog.release())
     assert len(kept) == 5 and kept[-1].end == 3000
-    assert lane.backlog.dropped_samples == 2500
+    report = lane.accounts.report(lane.position, lane.backlog)
+    assert report["dropped_samples"] == 2500 and report["overloaded"]
 
 
 def test_a_busy_solver_costs_refits_and_the_status_says_so():
@@ -103,7 +113,7 @@ def test_a_busy_solver_costs_refits_and_the_status_says_so():
         drain(lane)
         learn(lane, learning)
         refit(lane, learning)
-        reports.append(lane.accounts.report(lane.position, 0))
+        reports.append(lane.accounts.report(lane.position, lane.backlog))
     assert [report["overloaded"] for report in reports] == [False, True]  # a solver that starts late is not
     assert reports[1]["refits"] == 2 and reports[1]["refits_skipped"] > 20
     assert reports[1]["refit_interval_s"] == 15
@@ -117,13 +127,13 @@ def test_after_a_lost_connection_nothing_is_learnt_twice_and_the_lost_model_come
     drain(lane)
     for batch in lane.backlog.release():
         learning.add(batch)
-        learning.learn()
-    learning.begin_solve()
-    learning.end_solve(solve(learning.solving), 0.01)
+        learning.do_chore()
+    solved(learning)
     for batch in lane.backlog.resend():
         learning.add(batch)
-    hear(lane, learning.reopen(lane.opening()))
-    assert not learning.waiting and not lane.backlog.resend()
+    learning.reopen(lane.opening())
+    hear(lane, learning.do_chore())
+    assert not learning.chores and not lane.backlog.resend()
     assert lane.demixer.model is learning.model is not None
 
 
@@ -138,7 +148,7 @@ def test_a_fault_in_learning_costs_the_window_but_not_the_model(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "push", lambda *_: 1 / 0)
         learning.add(Block(1000, SAMPLES[1000:1100]))
-        assert [event.kind for event in learning.learn().events] == ["fault"]
+        assert [event.kind for event in learning.do_chore().events] == ["fault"]
     lane.offer(Block(1000, SAMPLES[1000:]))
     drain(lane)
     learn(lane, learning)
@@ -152,5 +162,20 @@ def test_samples_that_keep_killing_the_moments_stage_are_passed_over():
     drain(lane)
     assert len(list(lane.backlog.release())) == 1
     assert [len(lane.backlog.resend()) for _ in range(3)] == [1, 1, 0]
-    hear(lane, Learning(lane.opening()).reopen(lane.opening()))
+    restarted = Learning(lane.opening())
+    restarted.reopen(lane.opening())
+    learn(lane, restarted)
     assert lane.has_work and lane.backlog.dropped_samples == 100
+
+
+def test_wide_streams_leave_a_worker_to_the_others():
+    dispatch = Dispatch(SimpleNamespace(connected=True, greeting={"slots": 2}))
+    for channels in (200, 200, 4):
+        info = StreamInfo(wire.numbered_channels(channels), 100.0)
+        learning = Learning(Lane(info, Settings(window_s=30), True, "origin").opening())
+        learning.next_solve = -channels  # the wide ones are first in line
+        learning.add(Block(0, np.random.default_rng(0).laplace(size=(2500, channels))))
+        learning.do_chore()
+        dispatch.follow(learning)
+    assert [len(dispatch.begin_next().opening.info.channels) for _ in range(2)] == [200, 4]
+    assert dispatch.begin_next() is None

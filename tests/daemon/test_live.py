@@ -39,6 +39,7 @@ def test_streams_with_their_own_settings_do_not_disturb_each_other(daemon):
         "plain": (mixture(5, 2000)[0], {}),
         "slow": (mixture(3, 2000)[0].astype(np.float32), {"refit_s": 4.0}),
         "bounded": (rng.uniform(size=(2000, 3)) @ rng.normal(size=(3, 3)), {}),
+        "wide": (mixture(130, 2000)[0], {"refit_s": 20.0}),  # is learnt on a thread of its own
         "broken": (np.full((2000, 2), np.nan), {}),
     }
     producers = {
@@ -50,7 +51,12 @@ def test_streams_with_their_own_settings_do_not_disturb_each_other(daemon):
             producer.send(streams[name][0][first : first + 125])
     for producer in producers.values():
         producer.close()
-    for name, extra in [("plain", {}), ("slow", {"refit_s": 4.0}), ("bounded", {"solver": "labica"})]:
+    for name, extra in [
+        ("plain", {}),
+        ("slow", {"refit_s": 4.0}),
+        ("bounded", {"solver": "labica"}),
+        ("wide", {"refit_s": 20.0}),
+    ]:
         separator = Separator(streams[name][0].shape[1], 100, **extra)
         separator.push(streams[name][0])
         model = model_from(daemon, name, separator.model.valid_from)

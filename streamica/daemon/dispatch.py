@@ -1,0 +1,68 @@
+"""The moments stage's end of the link to the solver: which stream is solved next."""
+
+import itertools
+import time
+from operator import attrgetter
+
+from streamica import wire
+from streamica.daemon.learning import Learning
+from streamica.net.link import Host
+from streamica.records import Solution
+
+_SLOW_S = 1.0
+
+
+class Dispatch:
+    """A snapshot is taken only when a worker is free for it, so none waits and grows old."""
+
+    def __init__(self, solver: Host) -> None:
+        self._solver = solver
+        self._due: set[Learning] = set()
+        self._promised: set[Learning] = set()  # each has a worker, and is taking its snapshot
+        self._jobs: dict[int, Learning] = {}
+        self._job_numbers = itertools.count(time.time_ns())  # the solver may still answer a predecessor's
+
+    def follow(self, learning: Learning) -> None:
+        """Act on the state that a chore has left."""
+        if learning in self._promised and learning.snapshot:
+            self._promised.remove(learning)
+            self._jobs[job := next(self._job_numbers)] = learning
+            self._send(job)
+        elif not learning.solving:
+            self._promised.discard(learning)
+            (self._due.add if learning.wants_solver else self._due.discard)(learning)
+
+    def forget(self, learning: Learning) -> None:
+        self._due.discard(learning)
+        self._promised.discard(learning)
+
+    def begin_next(self) -> Learning | None:
+        """Promise a free worker to the first stream in line. Slow solves leave the last to quicker ones."""
+        if not self._due or not self._solver.connected:
+            return None
+        running, slots = [*self._promised, *self._jobs.values()], self._solver.greeting["slots"]
+        if len(running) >= slots:
+            return None
+        shortest_s = min((learning.solve_s for learning in running), default=0)
+        last_free = len(running) == slots - 1 and shortest_s > _SLOW_S
+        line = [learning for learning in self._due if not last_free or learning.solve_s < shortest_s / 2]
+        if first := min(line, key=attrgetter("next_solve"), default=None):
+            self._due.remove(first)
+            self._promised.add(first)
+            first.begin_solve()
+        return first
+
+    def take(self, kind: str, stream: str, fields: wire.Fields) -> Learning | None:
+        """Returns the stream whose solve has ended, if that is what the message says."""
+        if kind == "joined":
+            for job in self._jobs:
+                self._send(job)
+        elif kind == "solution" and (learning := self._jobs.pop(wire.read(fields, "job", int), None)):
+            learning.end_solve(wire.read(fields, "solution", Solution), wire.read(fields, "solve_s", float))
+            return learning
+        return None
+
+    def _send(self, job: int) -> None:
+        learning = self._jobs[job]
+        fields = {"job": job, "snapshot": learning.snapshot, "timeout_s": learning.patience_s}
+        self._solver.send("snapshot", learning.name, fields)
