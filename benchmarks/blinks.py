@@ -126,15 +126,15 @@ def sliding_ica(recording: Recording, kind: str, refit_s: float) -> Iterator[tup
 
 
 def asr(recording: Recording, cutoffs: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
-    """Calibrated on the start, and given blocks of half a second, which it sees whole before it answers."""
+    """Calibrated on the start, and given blocks of an eighth of a second; with longer ones it removes less."""
     from meegkit.asr import ASR
 
     samples, rate = recording.band(recording.samples).T, round(recording.info.sample_rate)
     for cutoff in cutoffs:
-        cleaner, cleaned = ASR(sfreq=rate, cutoff=cutoff, memory=rate // 2), samples.copy()
+        cleaner, cleaned = ASR(sfreq=rate, cutoff=cutoff), samples.copy()
         cleaner.fit(samples[:, : START_S * rate])
-        for first in range(START_S * rate, samples.shape[1], rate // 2):
-            cleaned[:, first : first + rate // 2] = cleaner.transform(samples[:, first : first + rate // 2])
+        for first in range(START_S * rate, samples.shape[1], rate // 8):
+            cleaned[:, first : first + rate // 8] = cleaner.transform(samples[:, first : first + rate // 8])
         yield f"cutoff {cutoff}", cleaned.T
 
 
@@ -160,11 +160,11 @@ def _own_rows(titles: list[str], results: dict[str, tuple[Recording, np.ndarray]
 
 
 def _peer_rows(results: dict[str, tuple[Recording, np.ndarray]], quick: bool) -> Iterator[dict]:
-    refit_s = 50 if quick else 5
+    refit_s = 50 if quick else 10
     methods = {
         "FastICA": lambda recording: sliding_ica(recording, "fastica", refit_s),
         "Picard": lambda recording: sliding_ica(recording, "infomax", refit_s),
-        "ASR": lambda recording: asr(recording, (5,) if quick else (3, 5, 10, 20)),
+        "ASR": lambda recording: asr(recording, (5,) if quick else (3, 10, 20)),
     }
     yield {"method": "streamica"} | {
         title: _pair(r.score(r.band(out))) for title, (r, out) in results.items()

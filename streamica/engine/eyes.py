@@ -14,7 +14,7 @@ _SEEDS = 6
 _SHORTEST_S = 4.0
 _KEPT_BLINKS = 64
 _CONFIRMING_BLINKS, _PROBATION_S = 4, 90.0  # fewer, followed by none for so long, were something else
-_WHOLE_BLINK = 0.98  # of its power in the sources
+_WHOLE_BLINK = 0.99  # of its power in the sources
 _CLEARLY_SEEN = 5.0  # spreads, on one channel
 _EVIDENCE_AT_THE_EYES, _EVIDENCE_BY_WAVEFORM, _EVIDENCE_BEYOND_DOUBT = 6.0, 12.0, 30.0
 

@@ -51,7 +51,8 @@ def label(model: Model, snapshot: Snapshot) -> Model:
     if recent is not None:
         later_s = _seconds_between(state.get("label_end"), snapshot.end, info)
         unsettled = round(_SETTLING_S * info.sample_rate) - max(0, snapshot.end - len(recent))
-        eye = eyes.learn(eye, model, info, recent[max(0, unsettled) :], later_s)
+        samples = recent[max(0, unsettled) :]
+        eye = eyes.learn(eye or _first_blinks(model, info, samples), model, info, samples, later_s)
         state["label_end"] = np.array(snapshot.end)
         if not iclabel.CLASSES.keys().isdisjoint(snapshot.settings.remove):
             state["label_judged"] = _judge(labels, model, snapshot, recent, state.get("label_judged"))
@@ -65,6 +66,15 @@ def label(model: Model, snapshot: Snapshot) -> Model:
         state |= eye.arrays()
     others = {key: kept for key, kept in model.resume.items() if not key.startswith("label_")}
     return replace(model, labels=tuple(labels), resume=others | state)
+
+
+def _first_blinks(model: Model, info: StreamInfo, samples: np.ndarray) -> BlinkFilter | None:
+    """Look through a long recording as a stream would: taken whole, its other artefacts hide the blinks."""
+    length = round(_RECENT_S * info.sample_rate)
+    for first in range(0, len(samples) - length, length // 2):
+        if eye := eyes.learn(None, model, info, samples[first : first + length], 0.0):
+            return eye
+    return None
 
 
 def _judge(

@@ -137,6 +137,15 @@ def test_offline_the_start_is_cleaned_too():
     assert left_db(*backward) < -14  # so this scores the first six seconds
 
 
+def test_offline_blinks_are_found_among_larger_artefacts(data):
+    recording = Recording.read("OpenBCI", data)
+    demixer = Demixer(recording.info, ["eye"])
+    demixer.adopt(
+        fit_recording(recording.info, Settings(remove=("eye",)), [Block(0, recording.samples)]).model
+    )
+    assert recording.score(recording.band(demixer.apply(recording.samples)[1]))[0] > 6
+
+
 def test_iclabel_finds_mains_hum(require):
     require(find_spec("mne_icalabel"), "the iclabel extra is not installed")
     rng = np.random.default_rng(0)
