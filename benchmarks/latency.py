@@ -53,10 +53,8 @@ def _measure(rows: int, channels: int, rounds: int) -> dict[str, Any]:
                 cpu_s, began = _cpu_seconds(solving), time.perf_counter()
                 times[name] += _time(trip, samples, rows, turn)
                 if name == "refits":
-                    busy_s, elapsed_s = (
-                        busy_s + _cpu_seconds(solving) - cpu_s,
-                        elapsed_s + time.perf_counter() - began,
-                    )
+                    busy_s += _cpu_seconds(solving) - cpu_s
+                    elapsed_s += time.perf_counter() - began
                 time.sleep(0.3)  # for the last refit to end
     (relay, _), (median, p99), (_, p99_refits) = (
         1e6 * np.percentile(times[name], [50, 99]) for name in ("relay", "still", "refits")

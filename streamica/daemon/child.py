@@ -22,6 +22,7 @@ class Child:
         self.name = name
         self.news: dict[str, Any] = {}
         self.restarts = -1
+        self.failed_starts = 0
         self.ever_ready = False
         self._config, self._folder, self._wake = config, folder, wake
         self.start()

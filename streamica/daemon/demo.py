@@ -21,7 +21,7 @@ _BLOCK = 25
 _SHOWN_S = (3, 5, 7, 10, 15, 20, 30, 45, 60, 80, 100, 120)
 _RECOVERED_DB = 15.0
 _ANY_PORT = "tcp://127.0.0.1:*"
-_PATIENCE_S = 600.0  # the first run compiles kernels
+_SILENCE_S = 30.0  # a status comes every second, also while kernels compile
 
 
 def run_demo(http: str | None) -> None:
@@ -61,9 +61,10 @@ def run_demo(http: str | None) -> None:
 
 
 def _await_solver(subscriber: Subscriber) -> None:
-    while message := subscriber.receive(_PATIENCE_S):
+    while message := subscriber.receive(_SILENCE_S):
         if message.kind == "status" and message.value["stages"]["solver"]["alive"]:
             return
+    raise StreamicaError("the daemon did not start. See its output above.")
 
 
 def _models(subscriber: Subscriber, timeout: float) -> Iterator[Model]:

@@ -1,6 +1,7 @@
 """The daemon's own input (a file, an LSL stream or a publisher), read on a thread so that it may block."""
 
 import dataclasses
+import logging
 import queue
 import secrets
 import threading
@@ -19,6 +20,7 @@ from streamica.records import Block, StreamInfo
 
 _AHEAD_BLOCKS = 16
 _AHEAD_BYTES = 4 * 2**20
+_log = logging.getLogger(__name__)
 
 
 class Feed:
@@ -66,7 +68,14 @@ class Feed:
         info = dataclasses.replace(info, name=self._config.name or info.name.replace("/", "_"))
         live = not self.is_file or self._config.speed > 0
         start = self._resume_at if self.is_file else 0
-        return lanes.open(info, self._config.settings_for(info.name), live, self._origin, start)
+        lane = lanes.open(info, self._config.settings_for(info.name), live, self._origin, start)
+        if lane.position and not start:
+            _log.warning(
+                "the record has this file up to sample %d, so the replay goes on from there. "
+                "To start again, name another --record.",
+                lane.position,
+            )
+        return lane
 
     def _run(self) -> None:
         try:

@@ -33,7 +33,6 @@ class Supervisor:
         self._config = config
         self._children: dict[str, Child] = {}
         self._hang_s = dict.fromkeys((*_STAGES, "dashboard"), config.hang_s)
-        self._failed_starts: dict[str, int] = {}
         self._restart_at: dict[str, float] = {}
         self._woken = threading.Event()
         self._stopping = self._told_slow = False
@@ -89,6 +88,10 @@ class Supervisor:
                 child.heard = time.monotonic()
             if not self._stopping:
                 self._look_at(child)
+        if gateway.ever_ready and not self._told_slow and began > gateway.started + _SLOW_START_S:
+            self._told_slow = True
+            if not self._children["moments"].ever_ready:
+                _log.info("still starting; the first run compiles its kernels")
         return not self._stopping
 
     def _look_at(self, child: Child) -> None:
@@ -99,23 +102,15 @@ class Supervisor:
                 del self._restart_at[child.name]
                 child.start()
         elif (code := child.exit_code) is not None:
+            fate = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             if not child.news.get("finished"):
-                self._replace(
-                    child, f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-                )
+                self._replace(child, fate)
         elif not child.ready and silence_s > _STARTUP_S:
             self._replace(child, f"did not start in {silence_s:.0f} s")
         elif child.ready and silence_s > self._hang_s[child.name]:
-            self._hang_s[child.name] *= 1.5  # in case it was only slow, and will be as slow again
+            # In case it was only slow, and will be as slow again.
+            self._hang_s[child.name] = min(1.5 * silence_s, 6 * self._config.hang_s)
             self._replace(child, f"hung for {silence_s:.0f} s")
-        elif (
-            child.name == "moments"
-            and not child.ever_ready
-            and silence_s > _SLOW_START_S
-            and not self._told_slow
-        ):
-            self._told_slow = True
-            _log.info("still starting; the first run compiles its kernels")
 
     def _replace(self, child: Child, fate: str) -> None:
         child.kill()
@@ -123,15 +118,11 @@ class Supervisor:
         # No restart mends bad input or a bad setting. But a cluster that has gone may come back.
         if error and (child.name == "gateway" or not child.ever_ready):
             raise StreamicaError(error)
-        failures = self._failed_starts[child.name] = (
-            0 if child.ready else self._failed_starts.get(child.name, 0) + 1
-        )
-        if failures >= _FAILED_STARTS and not child.ever_ready:
+        child.failed_starts = 0 if child.ready else child.failed_starts + 1
+        if child.failed_starts >= _FAILED_STARTS and not child.ever_ready:
             raise StreamicaError(f"the {child.name} stage cannot start: it {fate}. See its output above.")
         _log.warning("the %s stage %s; restarting it", child.name, f"failed: {error}" if error else fate)
-        self._restart_at[child.name] = time.monotonic() + min(
-            _LOOK_S * (2 ** min(failures, 10) - 1), _LONGEST_PAUSE_S
-        )
+        self._restart_at[child.name] = time.monotonic() + min(child.failed_starts / 2, _LONGEST_PAUSE_S)
         self._woken.set()
 
 
