@@ -8,6 +8,7 @@ own recent past, because real signals show all three a little.
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,7 @@ _FEWEST_SPANS = 4
 _CONFIRM_SPANS = 2
 _SENSOR_SPANS = 4  # one sensor's fault that empties nothing could be a burst of noise, so it must last
 _LASTING_SPANS = 12
+_ACTIVE = 0.4  # the mean variance below which a span is sensor noise, and says nothing of drift
 _EMPTY = 0.1  # the variance below which a direction counts as empty
 
 
@@ -50,6 +52,7 @@ class ChangeDetector:
         self._span_length = max(100, round(0.9 * sample_rate))
         self.lagging = False  # the latest span showed that the mixing drifts away from the model
         self._drift = DriftWatch()
+        self._emptied_spans = 0
         self._ids: tuple[int, ...] = ()
         self._pieces: list[np.ndarray] = []
         self._gaps: np.ndarray | None = None  # on which side of a Gaussian each output usually lies
@@ -67,30 +70,37 @@ class ChangeDetector:
         span = self._measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, model)
         self._pieces = []
         dependent, emptied, blurred = self._judge(span, model)
+        tight = self._tight(span)
+        self._emptied_spans = self._emptied_spans + 1 if emptied else 0
         self.suspicious = (dependent and emptied) or blurred
-        if not (dependent or blurred):
-            self.lagging = self._drift.lags(
-                span.correlation, span.signs[0], len(span.samples), model.window_samples
-            )
-            self._odd.clear()
-            self.baseline = np.concatenate([self.baseline[1 - _BASELINE_SPANS :], [span.signs]])
+        if not (dependent or blurred or (emptied and not tight)):
+            if span.covariance.trace() > _ACTIVE * len(model.ids):
+                self.lagging = self._drift.lags(
+                    span.correlation, span.signs[0], len(span.samples), model.window_samples
+                )
+            self._accept([span])
             return None
         self._odd.append(span)
-        if len(self._odd) < _CONFIRM_SPANS:
+        odd = len(self._odd)
+        if odd < _CONFIRM_SPANS:
             return None
         sensor = self._sensor(model)
-        lasting = len(self._odd) == _LASTING_SPANS
-        tight = self._tight(span)
-        if self.suspicious or (
-            tight and (lasting or (sensor is not None and len(self._odd) >= _SENSOR_SPANS))
-        ):
-            return Change(self._since_change(mean, model, dependent), sensor)
-        if lasting:  # the sources have changed, as they do when the eyes close: this is the new ordinary
-            self.baseline = np.concatenate([self.baseline, [odd.signs for odd in self._odd]])[
-                -_BASELINE_SPANS:
-            ]
-            self._odd.clear()
+        if tight:
+            changed = (
+                self.suspicious or odd == _LASTING_SPANS or (sensor is not None and odd >= _SENSOR_SPANS)
+            )
+        else:  # real artefacts correlate the outputs for many seconds, so only emptiness is proof
+            changed = blurred or self._emptied_spans >= _CONFIRM_SPANS + (not dependent)
+        if changed:
+            return Change(self._since_change(mean, model, dependent or not blurred), sensor)
+        if odd == _LASTING_SPANS:  # the sources have changed, as they do when the eyes close
+            self._accept(self._odd)
         return None
+
+    def _accept(self, spans: Iterable[_Span]) -> None:
+        """Count `spans` as ordinary."""
+        self.baseline = np.concatenate([self.baseline, [span.signs for span in spans]])[-_BASELINE_SPANS:]
+        self._odd.clear()
 
     def _judge(self, span: _Span, model: Model) -> tuple[bool, bool, bool]:
         if len(self.baseline) < _FEWEST_SPANS or len(model.ids) < 2:
@@ -100,11 +110,14 @@ class ChangeDetector:
         dependence, emptiness, shape = span.signs
         length, count = len(span.samples), len(model.ids)
         doubt = 1 + 8 / len(ordered)  # a short baseline has not seen the extremes
-        reach = doubt * (2.5 if self._tight(span) else 5.0)
+        tight = self._tight(span)
+        reach = doubt * (2.5 if tight else 5.0)
         # With few pairs, chance alone varies the dependence widely.
         chance = 1 + 0.2 * doubt + 6 / count + 40 / count**2
         dependent = dependence > max(chance * usual[0], usual[0] + reach * (high[0] - usual[0]))
-        emptied = emptiness > usual[1] + max(1.0, 0.6 * reach * (high[1] - usual[1]))
+        emptied = emptiness > usual[1] + max(
+            1.0, 0.0 if tight else usual[1] / 4, 0.5 * reach * (high[1] - usual[1])
+        )
         variances = span.covariance.diagonal()
         blurred = (
             low[2] > 0.6 / math.sqrt(length)
