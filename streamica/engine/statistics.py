@@ -99,7 +99,8 @@ class Statistics:
         if not self._settings.refine:
             return not self._keeps_moments()
         if window.count < _YOUNG * len(model.ids) and not window.full:
-            return window.count >= 1.15 * self._thorough_count
+            # Often where that is cheap.
+            return window.count >= min(2, 1.1 + len(model.ids) / 200) * self._thorough_count
         if model.resume.get("stuck") and window.taken - self._thorough_at >= window.count / 2:
             return True
         return window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
