@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from benchmarks._eeg import recordings
+from benchmarks._eeg import Eeg, recordings
 from benchmarks._peers import Orica, SlidingICA
-from benchmarks.harness import PLOTS, best_cpu_seconds, print_table
+from benchmarks.harness import PLOTS, print_table
 from streamica import Separator, simulate
 from streamica.engine.schedule import window_samples
 from streamica.engine.solver import warm_up
@@ -27,7 +27,8 @@ def main(quick: bool) -> None:
     rows = print_table(
         "Simulated streams", (_simulated(*size) for size in (_SIZES[3:8:2] if quick else _SIZES))
     )
-    print_table("Real EEG, from its first sample", _real(quick))
+    names = ["Demo"] if quick else ["Demo", "OpenBCI", "S001R03", "Smarting", "eeglab"]
+    print_table("Real EEG", map(_real, recordings(*names)))
     print_table(
         "A window ten times as long", (_long_window(count) for count in ((16,) if quick else (16, 32, 64)))
     )
@@ -49,11 +50,11 @@ def _cpu_ms_each(step: Callable[[int], object], ends: range) -> float:
     return 1e3 * (time.process_time() - began) / len(ends)
 
 
-def _steady_ms(separator: Separator, samples: np.ndarray, rate: int) -> float:
-    """Fill the window, then time the last `_TIMED_S` seconds."""
+def _steady_ms(separator: Separator, samples: np.ndarray, rate: int, timed_s: int = _TIMED_S) -> float:
+    """Push a second at a time, and time the last ones."""
     ends = range(rate, len(samples) + 1, rate)
-    _cpu_ms_each(lambda end: separator.push(samples[end - rate : end]), ends[:-_TIMED_S])
-    return _cpu_ms_each(lambda end: separator.push(samples[end - rate : end]), ends[-_TIMED_S:])
+    _cpu_ms_each(lambda end: separator.push(samples[end - rate : end]), ends[:-timed_s])
+    return _cpu_ms_each(lambda end: separator.push(samples[end - rate : end]), ends[-timed_s:])
 
 
 def _simulated(count: int, rate: int, dtype: str) -> dict:
@@ -64,10 +65,7 @@ def _simulated(count: int, rate: int, dtype: str) -> dict:
     peer, single = SlidingICA("fastica", window), samples.astype(np.float32, copy=False)
     peer.unmixing = np.linalg.inv(mixing)  # spares it the cold start
     ends = range(len(samples) - (20 if count < 100 else 2) * rate, len(samples) + 1, rate)
-    peer.refit(single[: ends[0]])
-    fastica = _cpu_ms_each(lambda end: peer.refit(single[:end]), ends[1:])
-    orica = Orica(count)
-    recursive = _cpu_ms_each(lambda end: orica.push(samples[end - rate : end]), range(rate, 4 * rate, rate))
+    fastica, recursive = _refit_ms(peer, single, ends[:1], ends[1:]), _orica_ms(samples, rate)
     return {
         "channels": count,
         "Hz": rate,
@@ -81,29 +79,29 @@ def _simulated(count: int, rate: int, dtype: str) -> dict:
     }
 
 
-def _real(quick: bool) -> Iterator[dict]:
-    """The peers are timed over six refits at mid-stream, after two that are not timed."""
-    for eeg in (
-        recordings("Demo") if quick else recordings("Demo", "OpenBCI", "S001R03", "Smarting", "eeglab")
-    ):
-        separator, rate = Separator.for_stream(eeg.info, Settings()), eeg.rate
-        ends = range(rate, len(eeg.raw) + 1, rate)
-        ours = 1e3 * best_cpu_seconds(lambda: separator.push(eeg.raw), 1)[0] / len(ends)  # noqa: B023
-        row = {"recording": eeg.name, "channels": eeg.raw.shape[1], "ms a second": ours}
-        for name, kind, dtype in (("FastICA", "fastica", "f4"), ("Picard", "picard", "f8")):
-            row[f"{name} ×"] = (
-                _sliding_ms(kind, eeg.highpassed.astype(dtype), window_samples(eeg.info, Settings()), ends)
-                / ours
-            )
-        scaled = eeg.highpassed[: 10 * rate] / eeg.highpassed.std()
-        row["ORICA ×"] = 100 * best_cpu_seconds(lambda: Orica(scaled.shape[1]).push(scaled), 1)[0] / ours  # noqa: B023
-        yield row
+def _real(eeg: Eeg) -> dict:
+    """Over the recording's second half. The sliding peers are timed at three places in it."""
+    separator, rate = Separator.for_stream(eeg.info, Settings()), eeg.rate
+    ends = range(rate, len(eeg.raw) + 1, rate)
+    ours = _steady_ms(separator, eeg.raw, rate, len(ends) // 2)
+    row = {"recording": eeg.name, "channels": eeg.raw.shape[1], "ms a second": ours}
+    for name, kind, dtype in (("FastICA", "fastica", "f4"), ("Picard", "picard", "f8")):
+        peer, samples = SlidingICA(kind, window_samples(eeg.info, Settings())), eeg.highpassed.astype(dtype)
+        places = (ends[len(ends) * sixth // 6 :] for sixth in (3, 4, 5))
+        row[f"{name} ×"] = (
+            np.mean([_refit_ms(peer, samples, place[:2], place[2:5]) for place in places]) / ours
+        )
+    return row | {"ORICA ×": _orica_ms(eeg.highpassed / eeg.highpassed.std(), rate) / ours}
 
 
-def _sliding_ms(kind: str, samples: np.ndarray, window: int, ends: range) -> float:
-    peer, middle = SlidingICA(kind, window), ends[len(ends) // 2 :]
-    _cpu_ms_each(lambda end: peer.refit(samples[:end]), middle[:2])
-    return _cpu_ms_each(lambda end: peer.refit(samples[:end]), middle[2:8])
+def _refit_ms(peer: SlidingICA, samples: np.ndarray, warming: range, timed: range) -> float:
+    _cpu_ms_each(lambda end: peer.refit(samples[:end]), warming)
+    return _cpu_ms_each(lambda end: peer.refit(samples[:end]), timed)
+
+
+def _orica_ms(samples: np.ndarray, rate: int) -> float:
+    peer = Orica(samples.shape[1])
+    return _cpu_ms_each(lambda end: peer.push(samples[end - rate : end]), range(rate, 6 * rate, rate))
 
 
 def _long_window(count: int) -> dict:

@@ -22,7 +22,7 @@ from streamica.settings import Settings
 # M costs n⁴ a sample. With refinement, JO is rarely needed, so M stops paying sooner.
 _MOST_SIGNALS_WITH_REFINEMENT = 32
 _MOMENT_BYTES = 96 * 2**20
-_YOUNG = 100  # samples a component: below this, the window is solved afresh as it grows
+_YOUNG = 60  # samples a component: below this, the window is solved afresh as it grows
 _WELL_FOUND_DB = 15.0
 
 
@@ -48,6 +48,7 @@ class Statistics:
         self._used = np.ones(0, bool)
         self._whitened_at = self._thorough_at = self._thorough_count = 0
         self._epoch = 0
+        self._patience = 0.5  # in windows, before a pair that IJO finds mixed brings a thorough solve
 
     def start_over(self) -> None:
         """The channels, the rank or the mixing are no longer those of the latest model."""
@@ -101,7 +102,11 @@ class Statistics:
         if window.count < _YOUNG * len(model.ids) and not window.full:
             # Often where that is cheap.
             return window.count >= min(2, 1.1 + len(model.ids) / 200) * self._thorough_count
-        if model.resume.get("stuck") and window.taken - self._thorough_at >= window.count / 2:
+        if not model.resume.get("stuck"):
+            self._patience = 0.5
+        elif window.taken - self._thorough_at >= self._patience * window.count:
+            # On real signals the two criteria disagree for good, so ask ever less often.
+            self._patience = min(2 * self._patience, 8)
             return True
         return window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
 
