@@ -10,7 +10,7 @@ from benchmarks._scenes import FAULTS, RATE, Scene, change, follow, follow_fault
 from benchmarks.harness import PLOTS, print_table
 
 BEFORE_S = 130
-_KINDS = ("new mixing", "moved sensor", "burst", "spike", "drift")
+_KINDS = ("new mixing", "moved sensor", "burst", "spike", "steady", "drift")
 _ORICA_SETTINGS = [(cooling, tau) for cooling in (0.6, 0.8) for tau in (1500, 4000, 12_000, np.inf)]
 
 Method = Callable[[Scene], np.ndarray]  # the SIR after each second
@@ -73,7 +73,7 @@ def _figures(method: Method, count: int, seeds: range) -> tuple[dict, dict[str, 
     scenes = {kind: [change(kind, count, BEFORE_S, 70, seed) for seed in seeds] for kind in _KINDS[:-1]}
     scenes["drift"] = [change("drift", count, BEFORE_S, 70, seed, condition=3) for seed in seeds]
     traces = {kind: [method(scene) for scene in scenes[kind]] for kind in _KINDS}
-    steady = [trace[BEFORE_S - 9 : BEFORE_S - 1].mean() for trace in traces["burst"]]
+    steady = [trace[BEFORE_S - 9 : BEFORE_S - 1].mean() for trace in traces["steady"]]
     figures = {"steady, dB": float(np.median(steady))}
     for kind in _KINDS[:2]:
         times = list(map(recovery_s, scenes[kind], traces[kind]))
@@ -81,7 +81,7 @@ def _figures(method: Method, count: int, seeds: range) -> tuple[dict, dict[str, 
         if len(seeds) > 1:
             figures[f"{kind}, worst"] = max(times)
     for kind in _KINDS[2:4]:
-        losses = [level - trace[BEFORE_S:].min() for level, trace in zip(steady, traces[kind], strict=True)]
+        losses = (np.array(traces["steady"]) - traces[kind])[:, BEFORE_S:].max(axis=1)
         figures[f"lost to {kind}, dB"] = round(float(np.median(losses)), 1)
     figures["in drift, dB"] = float(np.median([trace[BEFORE_S:].mean() for trace in traces["drift"]]))
     return figures, {kind: traces[kind][0] for kind in _KINDS}

@@ -86,9 +86,10 @@ class ChangeDetector:
             return None
         sensor = self._sensor(model)
         if tight:
-            changed = (
-                self.suspicious or odd == _LASTING_SPANS or (sensor is not None and odd >= _SENSOR_SPANS)
-            )
+            # One very loud source correlates the outputs too, through their small crosstalk.
+            variances = span.covariance.diagonal()
+            lasting = odd >= (_LASTING_SPANS if sensor is None else _SENSOR_SPANS)
+            changed = self.suspicious or (lasting and variances.max() < 30 * np.median(variances))
         else:  # real artefacts correlate the outputs for many seconds, so only emptiness is proof
             changed = blurred or self._emptied_spans >= _CONFIRM_SPANS + (not dependent)
         if changed:

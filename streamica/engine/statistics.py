@@ -12,7 +12,7 @@ from streamica.engine.inheritance import Inheritance
 from streamica.engine.reports import Reports
 from streamica.engine.sliding_likelihood import SlidingLikelihood
 from streamica.engine.sliding_moments import SlidingMoments
-from streamica.engine.window import SLABS, Window
+from streamica.engine.window import SLABS, Slab, Window
 from streamica.ica.moments import layout
 from streamica.ica.outliers import ruling_episodes, with_echoes
 from streamica.ica.whitening import Whitening, whiten_covariance
@@ -24,6 +24,7 @@ _MOST_SIGNALS_WITH_REFINEMENT = 32
 _MOMENT_BYTES = 96 * 2**20
 _YOUNG = 60  # samples a component: below this, the window is solved afresh as it grows
 _WELL_FOUND_DB = 15.0
+_COLLAPSE = 10.0  # as a ratio of variances
 
 
 class Statistics:
@@ -46,6 +47,7 @@ class Statistics:
         self._likelihood: SlidingLikelihood | None = None
         self._inheritance = Inheritance(inherited) if inherited else None
         self._used = np.ones(0, bool)
+        self._oldest: Slab | None = None  # the window's, when it was last whitened
         self._whitened_at = self._thorough_at = self._thorough_count = 0
         self._epoch = 0
         self._patience = 0.5  # in windows, before a pair that IJO finds mixed brings a thorough solve
@@ -61,11 +63,10 @@ class Statistics:
     def update(self, used: np.ndarray) -> Whitening | None:
         """Renew the whitening when the window has moved on enough to matter, and return it if so."""
         self._used = used
-        if used.any() and (
-            not self.whitening or self._window.taken - self._whitened_at > self._window.count / 24
-        ):
-            return self._whiten()
-        return None
+        window = self._window
+        grown = window.taken - self._whitened_at > window.count / 12
+        due = not self.whitening or grown or window.slabs[0] is not self._oldest
+        return self._whiten() if due and used.any() else None
 
     def adopt(self, model: Model) -> bool:
         """Returns whether `model` was solved from this window."""
@@ -159,8 +160,16 @@ class Statistics:
         whitening = whiten_covariance(centre[used], covariance[used][:, used], rounding[used], rank)
         if not used.all():
             whitening = whitening.spread_over(used, centre)
-        if before and len(before.whitener) != len(whitening.whitener):
+        if before and _out_of_reach(before, whitening):
             self.start_over()
-        self.whitening, self._whitened_at = whitening, self._window.taken
+        self.whitening, self._whitened_at, self._oldest = whitening, self._window.taken, self._window.slabs[0]
         self.variances = np.where(used & (covariance.diagonal() > 0), covariance.diagonal(), np.inf)
         return whitening
+
+
+def _out_of_reach(before: Whitening, now: Whitening) -> bool:
+    """Whether the rank has changed, or a direction has all but emptied, as when a transient leaves."""
+    shrunk = now.whitener @ before.dewhitener
+    return len(now.whitener) != len(before.whitener) or bool(
+        np.vdot(shrunk, shrunk) > 1.2 * len(shrunk) + _COLLAPSE
+    )

@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks._scenes import RATE, Scene, change, follow, recovery_s
 from streamica import Separator, simulate
+from streamica.ica.scores import matched_sir_db
 from streamica.io.reading import open_recording
 
 
@@ -58,6 +59,15 @@ def test_a_source_that_goes_quiet_or_loud_keeps_the_window(gain):
     trace, events, _ = follow(Scene(sources @ mixing.T, lambda _: mixing, 0))
     assert not changes(events)
     assert trace[40:].min() > 25
+
+
+def test_a_source_that_is_silent_for_longer_than_the_window_harms_no_other():
+    rng = np.random.default_rng(0)
+    sources, mixing = simulate.sources(["laplace"] * 8, 120 * RATE, rng), simulate.mixing(8, rng)
+    sources[20 * RATE :, 3] *= 1e-3
+    _, events, separator = follow(Scene(sources @ mixing.T, lambda _: mixing, 0), window_s=30)
+    assert not changes(events)
+    assert matched_sir_db(separator.model.unmixing @ mixing * sources[-5000:].std(axis=0)).min() > 25
 
 
 def test_slow_drift_shortens_the_window():

@@ -41,6 +41,12 @@ def test_a_fault_is_told_and_ends_near_the_clean_stream(kind, clean_db):
     assert separator.model.state == "good"
 
 
+def test_a_transient_that_leaves_the_window_is_no_change():
+    trace, events, _ = follow_fault("drifting DC", 160, seed=0)
+    assert "change" not in {event.kind for event in events}
+    assert trace[60:].min() > 28
+
+
 def test_a_lost_channel_leaves_the_sources_finite():
     scene, separator = fault("missing channel", 120, seed=0), Separator(17, RATE)
     separator.push(scene.samples[: scene.onset + 2 * RATE])
