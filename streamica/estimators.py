@@ -152,7 +152,7 @@ class LABICA(_ICA):
     n_components : the most components to keep. None keeps as many as the data's rank; the paper's
         algorithm appends the remaining directions as they are.
     q : how many extreme samples make a bound; None is the paper's max(20, samples / 50). With `refine`,
-        each row chooses its own, and this is the least (20 for None).
+        each row chooses its own, and this is the least (None is 20, or one a component).
     refine : search for all rows together, so that each source is found once, and polish them.
     random_state : seeds the starting directions.
     contrast : "lab", or "support" for the support width, which needs sources bounded at both ends.

@@ -49,7 +49,8 @@ def fit_labica(
         return _fit_paper(samples, n_components, q, two_sided, start, rng, max_steps or _MAX_PAPER_STEPS)
 
     whitening, signals, _ = whiten_without_glitches(samples, n_components)
-    least_q = min(q or _LEAST_Q, max(1, signals.shape[1] // 4))
+    # Fewer samples than weights could be lined up on any bound.
+    least_q = min(q or max(_LEAST_Q, len(signals)), max(1, signals.shape[1] // 4))
     first = None if start is None else _starting_rows(whitening, start)
     polished = separate(signals, first, least_q, two_sided, rng, max_steps or _MAX_STEPS)
     outputs = polished.rows.astype(np.float32) @ signals
@@ -119,6 +120,6 @@ def _quality_db(outputs: np.ndarray, information: np.ndarray) -> np.ndarray:
     count, length = outputs.shape
     lagged = np.einsum("kt,kt->k", outputs[:, 1:], outputs[:, :-1]).astype(np.float64) / length
     repeated = np.minimum(lagged * lagged, 0.98)
-    chance = _CHANCE_INFORMATION * (count + 5) / length * (1 + repeated) / (1 - repeated)
+    chance = _CHANCE_INFORMATION * (count + 5) / max(1, length - count) * (1 + repeated) / (1 - repeated)
     excess = np.maximum(information - 1, chance)
     return likelihood_quality_db(1 + excess - chance * chance / excess, lagged, max(1, length - count))

@@ -23,9 +23,9 @@ def search_narrow_supports(signals: np.ndarray, rng: np.random.Generator) -> np.
     count, length = signals.shape
     # The way out of a random start lengthens with k² / samples. Past 3, no search that we tried finds it.
     difficulty = count**2 / length
-    steps = 30 + int(32 * difficulty**2) if difficulty < 3 else 30
+    steps = 30 + max(min(count, 30), int(32 * difficulty**2) if difficulty < 3 else 0)
     return _descend(
-        signals, rng, bounds=(-1.2, 1.2), rate=min(24.0, 10 + 10 * difficulty), momentum=0.9, steps=steps
+        signals, rng, bounds=(-1.2, 1.2), rate=min(24.0, 10 + count / 2), momentum=0.9, steps=steps
     )
 
 

@@ -11,6 +11,7 @@ from streamica.ica.whitening import nearest_rotation
 
 _SKEW_WEIGHT = 0.4  # noise biases skewness more than it does kurtosis
 _SETTLED = 0.02  # a row that moves faster is still on its way, however weak it is
+_STILL_GAINING = 1.003  # growth of the information in one step
 _HOPELESS = 0.4  # a row with more sampling error than this may wander for ever
 
 
@@ -19,7 +20,8 @@ def settle(signals: np.ndarray, rows: np.ndarray, free: np.ndarray, max_steps: i
     count, length = signals.shape
     rows, wanted, last = rows.copy(), rows.copy(), np.zeros((len(free), count))
     rows[free] = nearest_rotation(rows)[free]
-    for steps in range(1, max_steps + 1):
+    total = 0.0
+    for steps in range(1, max_steps + 1):  # noqa: B007
         current = rows[free]
         outputs = current.astype(np.float32) @ signals
         odd = np.tanh(outputs)
@@ -42,8 +44,9 @@ def settle(signals: np.ndarray, rows: np.ndarray, free: np.ndarray, max_steps: i
         rows[free], last = stepped[free], stepped[free] - current
         error = np.sqrt(count / (length * excess))
         residuals = (error < _HOPELESS) * np.linalg.norm(last, axis=1) / np.minimum(error / 10, _SETTLED)
-        if residuals.max() < TOLERANCE and steps > 2:
+        if residuals.max() < TOLERANCE and excess.sum() < _STILL_GAINING * total:
             break
+        total = excess.sum()
     return Polished(rows, 1 + excess, residuals, steps)
 
 

@@ -7,7 +7,7 @@ from streamica.ica.labica_search import search_lower_bounds, search_narrow_suppo
 from streamica.ica.labica_smooth import settle
 
 _TRIAL_STEPS = 8
-_SETTLING_STEPS = 30
+_SETTLING_STEPS = 50
 _SEARCH_ERROR = 0.04  # about what a search leaves in a row
 _FOUND_CROSSTALK = 0.04
 _EXACT_INFORMATION = 1e6
@@ -67,6 +67,7 @@ def _find(
         (search_lower_bounds, lambda outputs: np.abs(skewness(outputs)) > 0.3),
         (search_narrow_supports, lambda outputs: np.mean(np.square(outputs * outputs), axis=1) < 2.35),
     ]
+    starts = [] if cold else [rows]
     for search, is_its_kind in kinds[1:] if two_sided else kinds:
         misses = 0
         while len(lost) > 1 and misses < patience:
@@ -77,11 +78,16 @@ def _find(
             # Judged before polishing, which can draw a spare row toward a source that already has one.
             found &= is_its_kind(trial[lost].astype(np.float32) @ signals)
             misses = 0 if found.any() else misses + 1
-            # Rows too noisy to claim are a better start than none, but must not displace an earlier fit's.
-            if found.any() or cold:
+            if found.any():
                 trial[lost[found]] = polished.rows[lost[found]]
-                rows, lost = trial, lost[~found]
-    return settle(signals, rows, lost, _SETTLING_STEPS).rows if len(lost) else rows
+                rows, lost, starts = trial, lost[~found], [trial]
+        if cold and misses:
+            starts.append(trial)  # its rows may be right, but too noisy to claim
+    if not len(lost):
+        return rows
+    settled = [settle(signals, start, lost, _SETTLING_STEPS) for start in starts[-2:] or [rows]]
+    # Chance lends every row a little information, so the strongest rows decide.
+    return max(settled, key=lambda smooth: np.sum((smooth.information - 1) ** 4)).rows
 
 
 def _complement(rows: np.ndarray, lost: np.ndarray) -> np.ndarray:
@@ -108,4 +114,5 @@ def _is_sharp(polished: Polished, length: int, least_q: int) -> np.ndarray:
     clean = excess > length / (10 * max(len(polished.rows), least_q))
     # Where noise blurs a bound, the bias that it brings shows as correlation with the other outputs.
     unbiased = clean | ~is_correlated(polished.rows, length)
-    return (excess > BOUNDED) & unbiased & _is_distinct(polished, np.arange(len(excess)), length)
+    beyond_chance = excess > max(BOUNDED, 40 * len(excess) / length)
+    return beyond_chance & unbiased & _is_distinct(polished, np.arange(len(excess)), length)
