@@ -8,6 +8,7 @@ from streamica.ica.sample_checks import radii_and_strides
 from streamica.ica.whitening import Whitening
 
 _BURST_S = 3.0  # what lasts longer is part of the signal
+_BURST_SHARE = 0.1  # of a chunk's samples
 _MARGIN_S = 0.02
 _SPIKE = 10.0  # times the radius limit
 _GROSS = 1000.0
@@ -24,7 +25,7 @@ class Screen:
         self._patience = max(100, round(_BURST_S * sample_rate))
         self._margin = np.ones(1 + 2 * round(_MARGIN_S * sample_rate))
         self._usual_stride = 0.0
-        self.disturbed = 0  # for how many samples on end most have been far out
+        self.disturbed = 0  # for how many samples on end many have been far out
         self.refused = 0  # and for how many most have been dropped
 
     @property
@@ -42,10 +43,12 @@ class Screen:
             return samples
         far = radii > limit
         rough = far & (strides > np.maximum(radii / 4, 5 * self._usual_stride))
-        self.disturbed = self.disturbed + len(samples) if far.mean() > 0.3 else 0
+        self.disturbed = self.disturbed + len(samples) if far.mean() > _BURST_SHARE else 0
         dropped = radii > _GROSS * limit
         if self.disturbed <= self._patience:
-            dropped |= far if rough.sum() > max(3, len(samples) / 10) else rough & (radii > _SPIKE * limit)
+            dropped |= (
+                far if rough.sum() > max(3, _BURST_SHARE * len(samples)) else rough & (radii > _SPIKE * limit)
+            )
         if dropped.any():
             reach = len(self._margin) // 2
             dropped = np.convolve(dropped, self._margin)[reach : reach + len(samples)] > 0
