@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 CONTEXT_ROWS = 4096  # the most rows on either side that decide whether a jump is a gap
+_LONGEST_BURST = 600  # rows
 _HOST_DRIFT = 0.0025  # between a device's clock and that of the computer which stamps its samples
 _USUAL_RATES = np.array([2**a * 5**b * c for a in range(17) for b in range(7) for c in (1, 3) if a + b > 2])
 
@@ -57,6 +58,11 @@ def fit_clock(times: np.ndarray) -> Clock | None:
     # Stamps that repeat or step back were given to whole packets, and wander by about one packet.
     fewest_steps = 10 if len(forward) < len(steps) else 4
     longest = max(fewest_steps * usual, 3 * float(np.quantile(forward, 0.99, method="lower")))
+    waits = forward[forward > longest]
+    if len(waits) >= max(3, len(steps) / _LONGEST_BURST):
+        wait = float(np.median(waits))
+        # Rows stamped as they arrive, a burst at a time, spend nearly all their time between the bursts.
+        longest = 3 * wait if wait * len(waits) > 10 * forward[forward <= longest].sum() else longest
     rough = float(steps[np.abs(steps) <= longest].mean())
     if rough <= 0:
         return None

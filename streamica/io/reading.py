@@ -35,7 +35,7 @@ def open_recording(
     with _naming_the_file(path):
         if path.stat().st_size == 0:
             raise InputError(f"{path.name} is empty. Export or copy it again.")
-        found = _open_format(path, sample_rate, stream)
+        found = _open_format(path, sample_rate, stream, bool(channels))
     if found.expected_rows == 0:
         raise InputError(f"{path.name} holds no samples. Export or copy it again.")
     columns = choose_columns(path.name, found.columns, channels, found.has_roles)
@@ -64,7 +64,7 @@ def open_recording(
     return recording
 
 
-def _open_format(path: Path, sample_rate: float | None, stream: str | None) -> Recording:
+def _open_format(path: Path, sample_rate: float | None, stream: str | None, has_chosen: bool) -> Recording:
     if is_record(path):
         return open_record(path, stream)
     match path.name.lower().removesuffix(".gz").rpartition(".")[2]:
@@ -81,7 +81,7 @@ def _open_format(path: Path, sample_rate: float | None, stream: str | None) -> R
         case _:
             from streamica.io.text import open_text  # pandas takes a third of a second to import
 
-            return open_text(path, sample_rate)
+            return open_text(path, sample_rate, has_chosen)
 
 
 @contextmanager

@@ -34,16 +34,18 @@ _TYPE = re.compile(r"\b((?P<eog>[hvlri]?eog[hvlr]?)|(?P<ecg>ecg|ekg)|(?P<emg>emg
 # Beside EEG these are other sensors or derived values. Alone they may be what the user came to separate.
 _AUXILIARY = re.compile(
     r"\b(aux\w*|acc[xyz]?|accel\w*|gyro\w*|mag[xyz]?|magnet\w*|quat\w*|mot|analog|other|ppg|pleth\w*|s[pa]o"
-    r"|gsr|eda|resp\w*|temp|temperature|pulse|photic|optics|pow|pm|delta|theta|alpha|beta|gamma)\b"
+    r"|gsr|eda|resp\w*|temp|temperature|pulse|heart rate|photic|optics|pow|pm"
+    r"|delta|theta|alpha|beta|gamma)\b"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+_UNIT_PREFIX = re.compile(r"\b(milli|micro|nano) ")
 _WORD = re.compile(r"[^\W\d_]+|#")
 _BRACKETED = re.compile(r"(?<=.)[(\[].*")
 
 
 def words(name: str) -> str:
-    """The lower-case words in a name: EEG.RawCq_2 gives "eeg raw cq"."""
-    return " ".join(_WORD.findall(_CAMEL_HUMP.sub(" ", name))).lower()
+    """The lower-case words in a name: EEG.RawCq_2 gives "eeg raw cq", but milliSec is one word."""
+    return _UNIT_PREFIX.sub(r"\1", " ".join(_WORD.findall(_CAMEL_HUMP.sub(" ", name))).lower())
 
 
 def by_name(columns: Sequence[Column]) -> list[Column]:
@@ -104,6 +106,13 @@ def by_values(values: np.ndarray, may_be_time: bool = False) -> str:
         return ""
     is_stepwise = _share(steps != 0) < 0.02 and len(np.unique(values)) <= 16
     return "marker" if high == 1 or _share(values == 0) > 0.9 or is_stepwise else ""
+
+
+def is_slower(values: np.ndarray) -> bool:
+    """Whether a column comes from a slower sensor, whose rows between readings are held, zero or empty."""
+    rows = np.flatnonzero(np.isfinite(values) & (values != 0))
+    readings = rows[1:][np.diff(values[rows]) != 0]
+    return len(readings) > 10 and _share(np.diff(readings) == 1) < 0.05
 
 
 def _share(flags: np.ndarray) -> float:

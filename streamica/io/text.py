@@ -13,30 +13,40 @@ import pandas as pd
 from streamica.errors import InputError
 from streamica.io import roles
 from streamica.io.recording import Column, Piece, Recording, split_at_gaps
+from streamica.io.selection import listed
 from streamica.io.text_cells import Chunk, chunks
 from streamica.io.text_layout import find_layout
 from streamica.io.text_lines import Lines, runs_of_lines
 from streamica.io.text_marks import MISSING
-from streamica.io.text_timing import Timing, find_timing
+from streamica.io.text_timing import Timing, find_timing, refuse_mixed_rates
 from streamica.settings import MAX_CHANNELS
 
 _LAYOUT_BYTES = (2**15, 2**20)  # the second is for long lines, or very many above the data
 _LAYOUT_LINES = 100
 _LONGEST_LINE = 32 * MAX_CHANNELS
-_LOOKS_LIKE_A_DATE = re.compile(r"\W*(\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}\b|\d+:\d\d|\d{4}-\d\d-\d\dT)")
+_MOST_SENSORS = 64
+_RATE_ROWS = 4000
+_RESHAPE = "Save it with a row a sample, a column a channel."
+_LOOKS_LIKE_A_DATE = re.compile(
+    r"\W*(\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}\b|(\d+ days )?\d+:\d\d|\d{4}-\d\d-\d\dT)"
+)
 _LOOKS_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*([eEdD][-+]?\d+)?[^\d:]{0,5}")
 _SHORT_TIME_NAME = re.compile(r"ts?([\W_]+\w{0,7}s\W?)?|m?s", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?totals?|sum|summe|mean|average|avg|min|max|std", re.IGNORECASE)
 
 
-def open_text(path: Path, sample_rate: float | None) -> Recording:
+def open_text(path: Path, sample_rate: float | None, has_chosen: bool) -> Recording:
+    """`has_chosen` tells that the user named the channels."""
     top = _top(path)
     layout = find_layout(path.name, top.text.split("\n"))
     layout = replace(layout, columns=tuple(roles.by_name(layout.columns)))
     above = top.raw.splitlines(keepends=True)[: layout.first_line]
     reader = chunks(path, top.offset + sum(map(len, above)), layout)
     head = next(reader)
-    columns = _with_roles(head, reader)
+    _refuse_other_shapes(head)
+    columns = _with_slower(head, _with_roles(head, reader))
+    if not (sample_rate and has_chosen):
+        refuse_mixed_rates(head, columns)
     timing = find_timing(head, columns, sample_rate)
     notes = [layout.describe(), timing.note]
     if any("\ufffd" in column.name + column.unit for column in columns):
@@ -64,10 +74,24 @@ def _top(path: Path) -> Lines:
         if len(lines := top.raw.splitlines()) > _LAYOUT_LINES and not lines[-1].startswith((b"#", b"%")):
             break
     if max(map(len, lines), default=0) > _LONGEST_LINE:
-        raise InputError(
-            f"{path.name} has too many columns. Save it with a row a sample, a column a channel."
-        )
+        raise InputError(f"{path.name} has too many columns. {_RESHAPE}")
     return top
+
+
+def _refuse_other_shapes(head: Chunk) -> None:
+    """Tables with a row for each channel, or for each reading of each sensor, are not rows of samples."""
+    if len(head.cells) > max(len(head.rows), _MOST_SENSORS):
+        raise InputError(f"{head.name} has more columns than rows. {_RESHAPE}")
+    for number, (column, cells) in enumerate(zip(head.layout.columns, head.cells, strict=True), 1):
+        if column.is_text and not column.role:
+            places, names = pd.factorize(cells[: 20 * _MOST_SENSORS])
+            turn = len(names)
+            repeats = 1 < turn <= len(places) / 20 and np.mean(places[turn:] == places[:-turn]) > 0.95
+            if repeats and np.mean(places[1:] != places[:-1]) > 0.95:
+                raise InputError(
+                    f"the rows of {head.name} take turns among {listed(list(names), 4)} in column "
+                    f"{column.name or number!r}. {_RESHAPE}"
+                )
 
 
 def _with_roles(head: Chunk, rest: Iterator[Chunk]) -> list[Column]:
@@ -85,6 +109,22 @@ def _with_roles(head: Chunk, rest: Iterator[Chunk]) -> list[Column]:
                 columns[i] = later
         idle = [i for i in idle if columns[i].role in roles.IDLE]
     return columns
+
+
+def _with_slower(head: Chunk, columns: list[Column]) -> list[Column]:
+    """Set aside slower sensors. A named one that holds its values is taken as meant, unless beside EEG."""
+    signals = {i: head.parse(i)[0][:_RATE_ROWS] for i, column in enumerate(columns) if not column.role}
+    is_eeg = sum(columns[i].type == "eeg" for i in signals) > 1
+    slower = {
+        i
+        for i, values in signals.items()
+        if not columns[i].type
+        and (is_eeg or not columns[i].name or np.isnan(values).mean() > 0.4)
+        and roles.is_slower(values)
+    }
+    if len(signals) - len(slower) < 2:
+        return columns
+    return [replace(column, role="other rate") if i in slower else column for i, column in enumerate(columns)]
 
 
 def _judged(chunk: Chunk, index: int) -> Column:

@@ -18,6 +18,8 @@ from streamica.io.text_marks import COMMENT, MISSING, SPACES, split
 
 CHUNK_BYTES = 2**21
 _CHUNK_BYTES_A_COLUMN = 2**15  # pandas pays for each column of each chunk
+_BLANK = {"", " "}  # the second where a space follows each separator
+_MISSING = MISSING | _BLANK
 _GROUPED = re.compile(r"[-+]?\d{1,3}(([, ']\d{3})+\.\d+|([, ']\d{3}){2,}|[ ']\d{3})")
 _GROUPED_BY_POINTS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
 
@@ -103,6 +105,7 @@ def _parse(lines: Lines, layout: Layout) -> Chunk:
     if any(pd.notna(spare).any() for spare in cells[count:]) or (ends_empty and layout.separator == SPACES):
         _refuse_ragged(lines, layout)
     rows = _sample_rows(cells, lines, layout) if ends_empty else np.arange(len(cells[0]))
+    rows = _without_events(cells, rows, layout)
     return Chunk(layout, lines, rows, [c if len(c) == len(rows) else c[rows] for c in cells[:count]])
 
 
@@ -118,12 +121,12 @@ def _read_cells(lines: Lines, layout: Layout) -> list[np.ndarray]:
             index_col=False,
             skipinitialspace=b'"' in lines.raw and b' "' in lines.raw,  # it slows pandas by half
             dtype=dict.fromkeys(texts, object) or None,
-            na_values={i: [""] if i in texts else MISSING for i in fields} if texts else MISSING,
+            na_values={i: _BLANK if i in texts else _MISSING for i in fields} if texts else _MISSING,
             keep_default_na=False,
             low_memory=False,
             encoding_errors="replace",
         )
-    return [column.to_numpy() for _, column in table.items()]
+    return [column.to_numpy(copy=column.dtype.kind == "O") for _, column in table.items()]
 
 
 def _refuse_ragged(lines: Lines, layout: Layout) -> None:
@@ -150,6 +153,24 @@ def _sample_rows(cells: list[np.ndarray], lines: Lines, layout: Layout) -> np.nd
     # Where rows carry a time or a count, one with nothing at all is a spacer and no lost sample.
     is_stamped = any(column.role in ("time", "counter") for column in layout.columns)
     return np.flatnonzero(filled[:count]) if is_stamped else np.arange(count)
+
+
+def _without_events(cells: list[np.ndarray], rows: np.ndarray, layout: Layout) -> np.ndarray:
+    """A row with only a time and a remark is no sample. Its remark moves, in place, to the sample before."""
+    untimed = [values for values, column in zip(cells, layout.columns, strict=False) if column.role != "time"]
+    numbers = [values for values in untimed if values.dtype != object]
+    if len(untimed) == len(layout.columns) or 2 * len(numbers) <= len(untimed):
+        return rows
+    for remarks in (v for v in untimed if v.dtype == object and np.mean(pd.isna(v)) > 0.5):
+        events = rows[pd.notna(remarks[rows])]
+        for values in numbers:
+            events = events[pd.isna(values[events])]
+        events = events[[not re.match(r"\W*\d", str(remark)) for remark in remarks[events]]]
+        if len(events) < len(rows):
+            rows = np.setdiff1d(rows, events, assume_unique=True)
+            for event, row in zip(events, rows[np.maximum(rows.searchsorted(events) - 1, 0)], strict=True):
+                remarks[row] = " | ".join(str(remark) for remark in remarks[[row, event]] if pd.notna(remark))
+    return rows
 
 
 def _plain(cell: str, decimal: str) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from streamica.errors import InputError
-from streamica.io.text_marks import COMMENT, SPACES, split
+from streamica.io.text_marks import COMMENT, SPACES, kind_of, split
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,4}/.{1,4}|[°º\ufffd].?|deg.?|rad|%|-|a\.?u\.?|units?|counts?|adu|lsb|rpm|bpm|min|mmhg"
@@ -17,9 +17,13 @@ _QUANTITY = (
     r"(?P<number>\d+(?: \d{3}\b)*(?:[.,]\d+)?(?:e[-+]?\d+)?)[ ,;\t]*(?P<after>mhz|k|[mµu]?s(?=ec|\b))?"
 )
 _RATE = re.compile(
-    rf"(?:sampl\w*?[ _-]?(?:rate|freq[a-z]*)|\b(?:srate|sfreq|fs|abtastrate|sampled at)|^\W*rate){_QUANTITY}"
+    rf"(?:sampl\w*?[ _-]?(?:rate|freq[a-z]*)|\b(?:srate|sfreq|fs|abtastrate|sampled at)|^\W*rate"
+    rf"|\bsampling(?=:)){_QUANTITY}"
 )
 _INTERVAL = re.compile(rf"sampl\w*?[ _-]?(?:interval|period){_QUANTITY}")
+_PER_SAMPLE = re.compile(r"(?P<before>)(?P<number>\d+(?:[.,]\d+)?) ?(?P<after>[mµu]?s)(?:ec)?/sample")
+_COLUMN_RATE = re.compile(r"(\d+(?:\.\d+)?) ?hz", re.IGNORECASE)
+_LABELS = re.compile(r"\blabels: ?([^,;]+)")
 _HERTZ = {"k": 1e3, "khz": 1e3, "mhz": 1e6}
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6}
 
@@ -38,6 +42,10 @@ def find_header(name: str, lines: list[str], separator: str, width: int, has_row
         row = _cells(line, separator, width)
         is_comment = bool(COMMENT.match(line))
         is_setting = bool(re.search("=|: ", line) or _RATE.search(line.lower()))
+        if _column_rates(row):
+            continue
+        if not header.names and (listed := _LABELS.search(line)) and len(listed[1].split()) == width:
+            return Header(listed[1].split())
         if has_row_names and len(row) == width - 1 > 1 and not is_comment:
             row = ["row", *row]  # R leaves that column unnamed
         fits = len(row) == width if separator == SPACES or is_comment else len(row) >= width
@@ -49,16 +57,16 @@ def find_header(name: str, lines: list[str], separator: str, width: int, has_row
                 f"line {number} of {name} names {named} columns, but the rows below have {width}. Save it "
                 "with one name a column and decimal points, or make that line a comment with #."
             )
-        if not fits or (is_setting and 2 * named <= width + 1) or not _take(header, row, is_top=number == 1):
+        if not fits or (is_setting and 2 * named <= width + 1) or not _take(header, row, width, number == 1):
             break
         header.lines.append(line)
     return header
 
 
-def _take(header: Header, row: list[str], is_top: bool) -> bool:
+def _take(header: Header, row: list[str], width: int, is_top: bool) -> bool:
     """Add a row as wide as the data to the header, unless it is a title."""
     filled = [cell for cell in row if cell]
-    has_units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) > len(filled)
+    has_units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in filled) > min(len(filled), width)
     if has_units and not (header.names or header.units or is_top):  # a lone "t,a,v" only looks like units
         header.units = [re.sub(r"^[(\[]|[)\]]$|^-$", "", cell) for cell in row]
     elif len(filled) == 1 < len(row):
@@ -89,16 +97,33 @@ def unit_in(name: str) -> str:
     return match[1] if match and _UNIT.fullmatch(match[1]) else ""
 
 
-def stated_rates(lines: list[str], decimal: str) -> set[float]:
+def _column_rates(row: list[str]) -> set[float]:
+    """The rates in a row that gives one under each name. If none repeats, they are names themselves."""
+    matches = [_COLUMN_RATE.fullmatch(cell) for cell in row if cell]
+    rates = {float(match[1]) for match in matches if match}
+    return rates if all(matches) and len(rates) < len(matches) else set()
+
+
+def stated_rates(lines: list[str], separator: str, decimal: str) -> set[float]:
     """Every sample rate that the lines state, in hertz."""
     rates = set()
     for line in map(str.lower, lines):
+        rates |= _column_rates(split(line, separator))
         for match in _RATE.finditer(line):
             rates.add(_number(match["number"], decimal) * _HERTZ.get(match["before"] or match["after"], 1.0))
-        for match in _INTERVAL.finditer(line):
+        for match in (*_INTERVAL.finditer(line), *_PER_SAMPLE.finditer(line)):
             seconds = _number(match["number"], decimal) * _SECONDS.get(match["before"] or match["after"], 0.0)
             rates.add(1 / seconds if seconds else 0.0)
     return {float(f"{rate:.9g}") for rate in rates if rate}
+
+
+def step_rates(lines: list[str], header: Header, decimal: str, has_times: bool) -> set[float]:
+    """The rate from a step in seconds: an oscilloscope's Increment, or LabVIEW's rounded Delta_X."""
+    steps = [unit for name, unit in zip(header.names, header.units, strict=False) if name == "Increment"]
+    if not has_times:
+        steps += re.findall(r"^Delta_X[\t,](\d+[.,]\d+(?:E[-+]\d+)?)", "\n".join(lines), re.MULTILINE)
+    seconds = {_number(step, decimal) for step in steps if kind_of(step, decimal) == "number"}
+    return {float(f"{1 / step:.9g}") for step in seconds if 0 < step < 1}  # LabVIEW writes 1 for "unknown"
 
 
 def _number(text: str, decimal: str) -> float:

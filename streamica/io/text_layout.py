@@ -1,5 +1,6 @@
 """How a text table is laid out: where its data begin, and what its columns are."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -7,8 +8,8 @@ from statistics import mode
 
 from streamica.errors import InputError
 from streamica.io.recording import Column
-from streamica.io.text_header import Header, find_header, stated_rates, unit_in
-from streamica.io.text_marks import COMMENT, SEPARATORS, find_marks, kind_of, split
+from streamica.io.text_header import Header, find_header, stated_rates, step_rates, unit_in
+from streamica.io.text_marks import COMMENT, DATE_OR_TIME, SEPARATORS, find_marks, kind_of, split
 
 _SAMPLE_LINES = 20
 _SAMPLE_CHARS = 2000
@@ -30,6 +31,16 @@ class Layout:
         return f"Text with {header}, separated by {marks}. The data begin on line {self.first_line + 1}."
 
 
+@dataclass(frozen=True)
+class _Shape:
+    """What the rows of data look like, which tells them from the lines above."""
+
+    separator: str
+    decimal: str
+    numeric: list[int]  # the columns that hold numbers
+    starts_without_text: bool
+
+
 def find_layout(name: str, lines: list[str]) -> Layout:
     """The layout of file `name`, from its first `lines`."""
     sample = _sample(lines)
@@ -38,19 +49,26 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     usual = mode(map(len, rows)) if rows else 0
     kinds = [{kind_of(row[i], decimal) for row in rows if len(row) > i} - {"missing"} for i in range(usual)]
     numeric = [i for i, seen in enumerate(kinds) if "number" in seen]
-    first = _first_data_line(lines, separator, decimal, numeric)
+    shape = _Shape(separator, decimal, numeric, 0 in numeric or not any(kinds[:1]))
+    first = _first_data_line(lines, shape)
     if first is None or len(sample) < 2:
         raise InputError(f"{name} has no rows of numbers. Check that the export finished and holds samples.")
+    while first and _is_event(split(lines[first - 1], separator), rows[0]):
+        first -= 1
+    above, first = _before_lengths(lines, first, separator, has_fractions=decimal in sample[-1])
     width = max(map(_width, rows))
-    header = find_header(name, lines[:first], separator, width, _are_numbered(rows))
-    if not header.names and _is_numeric_header(row := split(lines[first], separator), numeric, decimal):
+    header = find_header(name, above, separator, width, _are_numbered(rows))
+    if not header.names and _is_numeric_header(row := split(lines[first], separator), shape):
         header, first = Header(row, [], [lines[first]]), first + 1
+    rates = stated_rates([line for line in above if line not in header.lines], separator, decimal)
+    rates = rates or step_rates(above, header, decimal, has_times=bool(kinds[0]))
+    if rate := _rate_under_start([split(line, separator) for line in lines[first : first + 2]], shape):
+        rates, first = {rate}, first + 2
     width = max(width, _width(header.names))
     names, units, kinds = header.names + [""] * width, header.units + [""] * width, kinds + [set()] * width
     columns = tuple(
         Column(names[i], units[i] or unit_in(names[i]), is_text=kinds[i] == {"text"}) for i in range(width)
     )
-    rates = stated_rates([line for line in lines[:first] if line not in header.lines], decimal)
     return Layout(separator, decimal, first, max(width, *map(len, rows)), columns, tuple(header.lines), rates)
 
 
@@ -76,38 +94,68 @@ def _are_numbered(rows: list[list[str]]) -> bool:
     return all(map(str.isdecimal, firsts)) and all(int(b) - int(a) == 1 for a, b in pairwise(firsts))
 
 
-def _first_data_line(lines: list[str], separator: str, decimal: str, numeric: list[int]) -> int | None:
+def _first_data_line(lines: list[str], shape: _Shape) -> int | None:
     """Settings such as "Samples,600,600" look much like data, but a header comes between them and it."""
     first = None
     for i in _filled(lines):
-        row = split(lines[i], separator)
-        if not _is_data(row, numeric, decimal):
+        row = split(lines[i], shape.separator)
+        if not _is_data(row, shape):
             first = None
             continue
         first = i if first is None else first
-        if not _is_labelled(row, numeric, decimal):
+        if not _is_labelled(row, shape):
             break
     return first
 
 
-def _is_labelled(row: list[str], numeric: list[int], decimal: str) -> bool:
-    return 0 in numeric and kind_of(row[0], decimal) == "text" and not any(map(str.isdigit, row[0]))
+def _is_labelled(row: list[str], shape: _Shape) -> bool:
+    """Whether a row begins with a name, such as "Samples" or "X0", rather than a spoilt number."""
+    is_name = kind_of(row[0], shape.decimal) == "text" and re.fullmatch(r"\D*|[A-Za-z]+\d", row[0])
+    return shape.starts_without_text and bool(is_name)
 
 
-def _is_data(row: list[str], numeric: list[int], decimal: str) -> bool:
+def _is_data(row: list[str], shape: _Shape) -> bool:
     """Whether a row has mostly numbers where the data have them. A bad cell must not make it a title."""
+    numeric = shape.numeric
     if not numeric or len(row) <= numeric[(len(numeric) - 1) * 3 // 4]:
         return False
-    kinds = [kind_of(row[i], decimal) for i in numeric if i < len(row)]
+    kinds = [kind_of(row[i], shape.decimal) for i in numeric if i < len(row)]
     if "text" not in kinds:
         return "number" in kinds or "nan" in map(str.lower, row)
-    is_setting = _is_labelled(row, numeric, decimal) and kinds.count("number") == 1  # "Channels,8"
+    is_setting = _is_labelled(row, shape) and kinds.count("number") == 1  # "Channels,8"
     return kinds.count("number") >= kinds.count("text") and not is_setting
 
 
-def _is_numeric_header(row: list[str], numeric: list[int], decimal: str) -> bool:
+def _is_numeric_header(row: list[str], shape: _Shape) -> bool:
     """pandas writes unnamed columns as 0, 1, 2; spectrometers name theirs by wavelength."""
-    if _is_labelled(row, numeric, decimal):
+    if _is_labelled(row, shape):
         return True
     cells = row if row[0].isdecimal() else row[1:]
     return len(cells) > 1 and any(cells == [str(i + base) for i in range(len(cells))] for base in (0, 1))
+
+
+def _is_event(row: list[str], data: list[str]) -> bool:
+    """A row with little but a remark and a time, which is stamped like the data's and in their place."""
+    pairs = zip(row, data, strict=False)
+    is_stamped = any(all(":" in cell and DATE_OR_TIME.fullmatch(cell) for cell in pair) for pair in pairs)
+    return is_stamped and len(row) >= len(data) and 1 < sum(map(bool, row)) <= len(row) / 2
+
+
+def _before_lengths(
+    lines: list[str], first: int, separator: str, has_fractions: bool
+) -> tuple[list[str], int]:
+    """The lines above the data, and its first line, less the row of channel lengths that Biopac adds."""
+    if has_fractions and any("sec/sample" in line for line in lines[:first]):
+        for i in (first, first - 1):
+            if all(re.fullmatch(r"([1-9]\d+( samples)?)?", cell) for cell in split(lines[i], separator)):
+                return lines[:i], i + 1
+    return lines[:first], first
+
+
+def _rate_under_start(rows: list[list[str]], shape: _Shape) -> float:
+    """Empatica's first row repeats the Unix time of the start in every column, and its second the rate."""
+    cells = [row[0] for row in rows if len(set(row)) == 1 and kind_of(row[0], shape.decimal) == "number"]
+    if len(cells) < 2:
+        return 0
+    start, rate = (float(cell.replace(",", ".").replace("\u2212", "-")) for cell in cells)
+    return rate if 9e8 < start < 4e9 and 0 < rate < 1e5 else 0

@@ -16,7 +16,7 @@ _NUMBER = {
     mark: re.compile(rf"[-+\u2212]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf(inity)?")
     for mark in ".,"
 }
-_DATE_OR_TIME = re.compile(
+DATE_OR_TIME = re.compile(
     r"['\[]*(\d+[-/. ]\w+[-/. ]\d+[ T]?)?(\d+:\d\d(:\d\d)?([.,]\d+)?[\w +:-]{0,8})?['\]]*"
 )
 
@@ -36,7 +36,7 @@ def find_marks(name: str, lines: list[str]) -> tuple[str, str]:
     present = [mark for mark in SEPARATORS if 2 * sum(mark in line for line in lines) > len(lines)]
     for separator, decimal in ((separator, decimal) for separator in present for decimal in ".,"):
         cells = (cell for line in lines for cell in split(line, separator))
-        odd = "".join(c for c in cells if kind_of(c, decimal) == "text" and not _DATE_OR_TIME.fullmatch(c))
+        odd = "".join(c for c in cells if kind_of(c, decimal) == "text" and not DATE_OR_TIME.fullmatch(c))
         # Cells seldom hold tabs or semicolons, so those win even where some cells are odd.
         faults[separator, decimal] = sum(map(odd.count, "0123456789")) * (0.25 if separator in "\t;" else 1)
         if faults[separator, decimal] == 0:

@@ -80,7 +80,7 @@ class Stamps:
 
 
 def _bare(stamp: str) -> str:
-    stamp = stamp.strip("'[] ")
+    stamp = stamp.strip("'[] ").rpartition(" days ")[2]  # as pandas writes a duration
     return re.sub(r"(?<=:\d\d),(?=\d)", ".", stamp) if "," in stamp else stamp
 
 

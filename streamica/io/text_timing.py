@@ -10,6 +10,8 @@ import pandas as pd
 from streamica.errors import InputError
 from streamica.io.clock import CONTEXT_ROWS, Clock, Counter, fit_clock, fit_counter, merge_gaps
 from streamica.io.recording import Column
+from streamica.io.roles import words
+from streamica.io.selection import listed
 from streamica.io.text_cells import Chunk
 from streamica.io.text_marks import MISSING
 from streamica.io.text_times import UNIT_NAMES, Stamps, time_unit
@@ -91,13 +93,35 @@ def find_timing(head: Chunk, columns: Sequence[Column], given_rate: float | None
             "Pass --sample-rate, or put the unit in its name, as in 'time (ms)'."
         )
     if rates:
-        raise InputError(f"{head.name} states several sample rates: {rates} Hz. Pass --sample-rate.")
+        raise InputError(
+            f"{head.name} states several sample rates: {rates} Hz. Pass --channels with those of one, and "
+            "--sample-rate."
+        )
     if indices:
         raise InputError(
             f"column {columns[indices[0]].name!r} of {head.name} does not advance from row to row. "
             "Sort the rows by time, oldest first, or pass --sample-rate."
         )
     raise InputError(f"{head.name} has no time column and states no sample rate. Pass --sample-rate.")
+
+
+def refuse_mixed_rates(head: Chunk, columns: Sequence[Column]) -> None:
+    """Some exports put a time column before each channel, and each may run at its own rate."""
+    indices = [i for i, column in enumerate(columns) if column.role == "time"]
+    groups: dict[float, list[str]] = {}
+    for index, end in pairwise([*indices, len(columns)]):
+        names = [column.name for column in columns[index:end] if not column.role]
+        is_twin = sum(words(columns[i].name) == words(columns[index].name) for i in indices) > 1
+        if is_twin and names and columns[index].name and not columns[index].is_text:
+            times = head.parse(index)[0]
+            if clock := fit_clock(times[np.isfinite(times)]):
+                step = next((step for step in groups if abs(clock.step / step - 1) < 0.01), clock.step)
+                groups.setdefault(step, []).extend(names)
+    if len(groups) > 1:
+        found = "; ".join(f"{listed(names)} at steps of {step:.3g}" for step, names in groups.items())
+        raise InputError(
+            f"{head.name} mixes sample rates: {found}. Pass --channels with those of one, and --sample-rate."
+        )
 
 
 def _merit(time: TimeColumn | None) -> tuple[bool, bool, float]:

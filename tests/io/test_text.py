@@ -20,6 +20,7 @@ def table(row="{t:.3f},{a},{b},{c}", head="time,a,b,c\n", rate=250, keep=None, s
             i=i, turn=i % 256, t=i / rate, ms=i * 1000 / rate, date=start + timedelta(seconds=i / rate),
             unix=1.7e9 + i / rate, unix_ms=round(1.7e12 + i * 1000 / rate), days=45323.5 + i / rate / 86400,
             a=a, b=b, c=c, pulse=int(i % 100 == 50),
+            held=VALUES[i // 10, 0], sparse="" if i % 4 else b,
         )
         for i, (a, b, c) in enumerate(VALUES)
         if keep is None or keep(i)
@@ -138,6 +139,29 @@ SPELLINGS = {
         "{a},{b},{c},{b},{a},93.3,{i},1",
         "# fs=250\nEEG 1,EEG 2,EEG 3,Accelerometer X,Gyroscope X,Battery Level,Counter,Validation\n",
     ),
+    "empatica": table("{a}, {b}, {c}", "1700000000.0, 1700000000.0, 1700000000.0\n250.0, 250.0, 250.0\n"),
+    "biopac": table(
+        "{a}\t{b}\t{c}\t", "a.acq\n4 msec/sample\n3 channels\nCH1\tCH2\tCH3\t\n600\t600\t600\t\n"
+    ),
+    "biopac with times": table(
+        "{ms:g},{a},{b},{c},", "4 msec/sample\nmilliSec,CH1,CH2,CH3,\n,600 samples,600 samples,600 samples,\n"
+    ),
+    "milliseconds in camel case": table("{ms:g},{a},{b},{c}", "TimeMilliSec,a,b,c\n"),
+    "labview without times": table(
+        "\t{a}\t{b}\t{c}",
+        "Samples\t600\t600\t600\t\nX0\t0.0E+0\t0.0E+0\t0.0E+0\t\nDelta_X\t0.004\t0.004\t0.004\t\n"
+        "***End_of_Header***\t\t\t\t\nX_Value\ta\tb\tc\tComment\n",
+    ),
+    "a time before each channel": table("{t},{a},{t},{b},{t},{c}", "X[s],a,X[s],b,X[s],c\n"),
+    "a rate under each name": table("{a}, {b}, {c}", "a, b, c\n250 Hz, 250 Hz, 250 Hz\n"),
+    "oscilloscope": table("{i},{a},{b},{c},", "X,CH1,CH2,CH3,Start,Increment,\nSequence,V,V,V,-1.2,4e-03\n"),
+    "testbench": table(
+        "{turn}, {a}, {b}, {c}, {b}", "title:a, sampling:250, labels:COUNTER AF3 F7 O1 GYROX\n"
+    ),
+    "pandas durations": table("0 days {date:%H:%M:%S.%f},{a},{b},{c}", ",a,b,c\n"),
+    "held sensor with no header": table("{t:.3f},{a},{b},{c},{held}", ""),
+    "sparse sensor": table("{t:.3f},{a},{b},{c},{sparse}", "time,a,b,c,d\n"),
+    "held score beside EEG": table("{t:.3f},{a},{b},{c},{held}", "time,Fp1,Fp2,Cz,Mellow\n"),
     "old openbci": table(
         "{turn}, {a}, {b}, {c}, 0.000, {date:%H:%M:%S.%f}, {unix_ms}",
         "%OpenBCI Raw EEG Data\n%Sample Rate = 250.0 Hz\n%First Column = SampleIndex\n",
@@ -159,6 +183,7 @@ REFUSALS = {
     "rates disagree": (table(head="# fs: 500\nTime (s),a,b,c\n"), "states 500 Hz.*gives 250 Hz"),
     "newest first": (table("-{t:.3f},{a},{b},{c}"), "Sort the rows"),
     "word in a cell": (with_line(PLAIN, 400, "1.592,1,about 2,3"), "line 400 .*'about 2' in column 'b'"),
+    "word in the first cell": ("fs=9\nabout " + table(head=""), "line 2 .*'about 0.000'"),
     "units in cells": (table("{t:.3f},{a},{b} mV,{c}"), "line 2 .*mV' in column 'b'"),
     "long row": (with_line(PLAIN, 500, "1.992,1,2,3,4"), "line 500 .*5 values"),
     "long first row": (with_line(PLAIN, 2, "0,1,2,3,4,5,6"), "line 2 .*7 values"),
@@ -176,6 +201,9 @@ REFUSALS = {
     "open quote": (with_line(PLAIN, 500, '1.992,"1,2,3'), "quote"),
     "nul bytes": (with_line(PLAIN, 500, "1.992,1\0\x002,2,3"), "line 500 .*NUL"),
     "a row a channel": ("\n".join([",".join(["1.25"] * 20_000)] * 3), "too many columns"),
+    "a short row a channel": ("fs=9\n" + "\n".join(",".join(map(str, v)) for v in VALUES.T), "than rows"),
+    "a row a sensor": (table("{t},left,{a},{b}\n{t},right,{b},{c}", "time,foot,x,y\n"), "turns.*'foot'"),
+    "times at two rates": (table("{t},{a},{ms},{b}", "X[s],emg,X[s],acc\n"), "mixes.*'emg'.*'acc'"),
     "utf-16": (PLAIN.encode("utf-16"), "not UTF-8"),
     "header only": ("time,a,b\n", "no rows of numbers"),
     "empty": ("", "is empty"),
@@ -219,6 +247,32 @@ def test_lost_rows_are_gaps_however_the_file_is_chunked(read, monkeypatch, row, 
     assert recording.sample_rate == rate
     assert [(block.start, block.end) for block in blocks] == [(0, 100), (101, 300), (350, 600)]
     np.testing.assert_allclose(blocks[2].samples, VALUES[350:], rtol=1e-14)
+
+
+@pytest.mark.parametrize("separator", [",", ", "])
+def test_a_row_that_only_notes_an_event_is_no_sample(read, separator):
+    text = table("{date},{a},{b},{c}", f"time,a,b,c,Elements\n{NOON},,,,/connected\n").split("\n")
+    text.insert(102, text[101].split(",")[0] + ",,,,/blink")
+    recording, (block,) = read("\n".join(text).replace(",", separator))
+    np.testing.assert_allclose(block.samples, VALUES, rtol=1e-14)
+    remarks = next(recording.pieces()).others["Elements"]
+    assert {i: text.strip() for i, text in enumerate(remarks) if text == text} == {
+        0: "/connected",
+        99: "/blink",
+    }
+
+
+def test_rows_stamped_in_long_bursts_have_their_mean_rate_and_no_gaps(read):
+    rows = np.arange(3000)
+    times = 1.7e9 + rows // 120 * 0.48 + rows % 120 * 3e-5 + np.random.default_rng(0).random(3000) * 2e-5
+    lines = (f"{t:.6f},{a},{b}" for t, (a, b, _) in zip(times, np.tile(VALUES, (5, 1)), strict=True))
+    recording, blocks = read("\n".join(lines))
+    assert (recording.sample_rate, len(blocks)) == (250, 1)
+
+
+def test_a_first_row_of_whole_numbers_is_a_sample_among_its_like(read):
+    rows = (f"{a},{b}" for a, b, _ in (VALUES + 512).astype(int))
+    assert read("4 msec/sample\na,b\n" + "\n".join(rows))[1][0].end == ROWS
 
 
 def test_a_counter_that_wraps_shows_lost_packets(read):
