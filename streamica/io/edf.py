@@ -45,6 +45,8 @@ def open_edf(path: Path) -> Recording:
         (header,) = _fields(file, FILE_FIELDS, 1)
         if header["version"] != "0" and not header["version"].endswith("BIOSEMI"):
             raise InputError(f"{path.name} does not begin with an EDF or BDF header. Check its format.")
+        if path.stat().st_size < 256 * (int(header["signals"] or 0) + 1):
+            raise InputError(f"{path.name} ends within its header. Export or copy it again.")
         signals = _fields(file, SIGNAL_FIELDS, int(header["signals"]))
     records = _locate_records(path, header, signals)
     duration = float(header["duration"])

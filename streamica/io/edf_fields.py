@@ -15,7 +15,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 
 def signal_ranges(column: Column, found: Range, limit: int) -> dict[str, str]:
     """The header's range fields for a column; none for a pass-through column that would be spoilt."""
-    if not found.is_numeric or column.is_text or column.role == "time":
+    if not found.is_numeric or column.is_text or column.role in ("time", "empty"):
         return {}
     low, high = (found.low, found.high) if found.low <= found.high else (0.0, 0.0)
     low, high = (min(low, 0), max(high, 0)) if column.role == "marker" else (low, high)  # for its empty cells

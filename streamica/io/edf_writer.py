@@ -9,7 +9,7 @@ import numpy as np
 from streamica.io.ascii_names import ascii_names
 from streamica.io.edf import RANGE_FIELDS, calibration
 from streamica.io.edf_fields import header_bytes, is_plus, number_field, signal_ranges
-from streamica.io.extent import Extent, Span, measure, padding
+from streamica.io.extent import Extent, Span, measure, padding, with_eeg_units
 from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
 
 MISSING = "BAD_missing"
@@ -26,6 +26,8 @@ def write_edf(recording: Recording, path: Path) -> list[Column]:
         c.name: signal_ranges(c, extent.ranges[c.name], 2 ** (8 * width - 1)) for c in recording.columns
     }
     columns = [column for column in recording.columns if ranges[column.name]]
+    if not recording.edf_header:
+        columns = with_eeg_units(columns, [extent.ranges[column.name].spread for column in columns])
     signals = [
         {
             **column.edf_header,

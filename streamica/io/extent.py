@@ -1,15 +1,16 @@
 """What a writer must know before it starts: where a recording has rows, and each column's range."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from streamica.errors import InputError
-from streamica.io.recording import PIECE_VALUES, Piece, Recording
+from streamica.io.recording import PIECE_VALUES, Column, Piece, Recording
 
 Span = tuple[int, int]  # a first sample index, and the one after the last
 
+_MOST_VOLTS = 0.005  # EEG that swings more than this is in microvolts
 _FREE_PADDING = 2**25  # values; longer gaps are filled only if the recording is as long
 
 
@@ -55,6 +56,17 @@ def measure(recording: Recording) -> Extent:
         ):
             extend_spans(extent.missing, piece.start + first, piece.start + last)
     return extent
+
+
+def with_eeg_units(columns: list[Column], swings: list[float]) -> list[Column]:
+    """Text exports rarely state that they hold microvolts, and MNE would assume volts. The size tells."""
+    unstated = [swing for c, swing in zip(columns, swings, strict=True) if _is_biosignal(c) and not c.unit]
+    unit = "µV" if unstated and np.median(unstated) > _MOST_VOLTS else "V"
+    return [replace(c, unit=unit) if _is_biosignal(c) and not c.unit else c for c in columns]
+
+
+def _is_biosignal(column: Column) -> bool:
+    return column.type in ("eeg", "eog", "ecg", "emg") and not column.role
 
 
 def extend_spans(spans: list[Span], first: int, last: int) -> None:

@@ -1,6 +1,5 @@
 """A recording in MNE's terms: its `mne.Info`, and a FIF file."""
 
-from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -10,25 +9,13 @@ import numpy as np
 
 from streamica.errors import import_extra
 from streamica.io.ascii_names import ascii_names
-from streamica.io.extent import measure, without_gaps
+from streamica.io.extent import measure, with_eeg_units, without_gaps
 from streamica.io.mne_formats import FIFF_UNITS
 from streamica.io.recording import SKIP, Column, Recording
 from streamica.mne_export import si_factor
 from streamica.montage import positions
 
 _HEAD_RADIUS_M = 0.095
-_MOST_VOLTS = 0.005  # EEG that swings more than this is in microvolts
-
-
-def with_eeg_units(columns: list[Column], swings: list[float]) -> list[Column]:
-    """MNE needs volts, but text exports rarely state that they hold microvolts. The size tells."""
-    unstated = [swing for c, swing in zip(columns, swings, strict=True) if _is_biosignal(c) and not c.unit]
-    unit = "µV" if unstated and np.median(unstated) > _MOST_VOLTS else "V"
-    return [replace(c, unit=unit) if _is_biosignal(c) and not c.unit else c for c in columns]
-
-
-def _is_biosignal(column: Column) -> bool:
-    return column.type in ("eeg", "eog", "ecg", "emg") and not column.role
 
 
 def make_info(columns: list[Column], sample_rate: float, original: Any = None) -> Any:
@@ -75,7 +62,8 @@ def write_fif(recording: Recording, path: Path) -> list[Column]:
     """Returns the columns that were written."""
     mne = import_extra("mne", "eeg", "writing FIF")
     extent, rate = measure(recording), recording.sample_rate
-    kept = [c for c in recording.columns if extent.ranges[c.name].is_numeric and not (c.is_text or c.rate)]
+    numeric = [c for c in recording.columns if extent.ranges[c.name].is_numeric and not c.is_text]
+    kept = [column for column in numeric if not column.rate and column.role != "empty"]
     columns = with_eeg_units(kept, [extent.ranges[column.name].spread for column in kept])
     factors = np.array([si_factor(column.unit) for column in columns])
     info = make_info(columns, rate, recording.mne_info)

@@ -11,7 +11,7 @@ import numpy as np
 from streamica.errors import InputError, import_extra
 from streamica.io.clock import fit_clock
 from streamica.io.record_reader import Take, read_takes
-from streamica.io.recording import PIECE_VALUES, Annotation, Column, Piece, Recording, reblock
+from streamica.io.recording import PIECE_VALUES, Annotation, Column, Piece, Recording, columns_of, reblock
 
 _SIGNAL_TYPES = ("eeg", "eog", "ecg", "emg")
 
@@ -59,9 +59,7 @@ def open_record(path: Path, wanted: str | None) -> Recording:
     takes = read_takes(path)
     index, notes = choose_stream(path, [take.label for take in takes], [0] * len(takes), wanted)
     take = takes[index]
-    blank = ("",) * len(take.info.channels)
-    columns = tuple(map(Column, take.info.channels, take.info.units or blank, take.info.types or blank))
-    pieces = partial(_record_pieces, take)
+    columns, pieces = columns_of(take.info), partial(_record_pieces, take)
     return Recording(path, columns, take.info.sample_rate, pieces, take.samples, notes=tuple(notes))
 
 

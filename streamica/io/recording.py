@@ -122,6 +122,11 @@ class Recording:
             start += last - first + sum(within.values())
 
 
+def columns_of(info: StreamInfo) -> tuple[Column, ...]:
+    blank = ("",) * len(info.channels)
+    return tuple(map(Column, info.channels, info.units or blank, info.types or blank))
+
+
 def row_ranges(rows: int, columns: int) -> Iterator[tuple[int, int]]:
     """The first and last row of each piece in which to read a table."""
     step = max(1, PIECE_VALUES // columns)

@@ -48,11 +48,15 @@ def _progress_bar(doing: str) -> Iterator[Progress]:
         disable=not console.is_terminal,
         redirect_stdout=sys.stdout.isatty(),
     )
-    # Being terminated then unwinds as Ctrl-C does, which removes any partial file.
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # These then unwind as Ctrl-C does, which removes any partial file. Under nohup a hang-up stays ignored.
+    endings = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")]  # Windows has no SIGHUP
+    fatal = [ending for ending in endings if signal.getsignal(ending) == signal.SIG_DFL]
+    for ending in fatal:
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         with bar:
             task = bar.add_task(doing, total=1.0001)  # rich stops a task's clock once it is complete
             yield lambda doing, share: bar.update(task, description=doing, completed=share)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for ending in fatal:
+            signal.signal(ending, signal.SIG_DFL)

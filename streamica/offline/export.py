@@ -6,9 +6,10 @@ import numpy as np
 
 from streamica.errors import InputError, import_extra
 from streamica.io.checkpoint import Checkpoint
-from streamica.io.fif_writer import make_info, with_eeg_units
+from streamica.io.extent import with_eeg_units
+from streamica.io.fif_writer import make_info
 from streamica.io.reading import open_recording
-from streamica.io.recording import Column
+from streamica.io.recording import columns_of
 from streamica.io.roles import by_name
 from streamica.io.saved_models import holds_model, load_model
 from streamica.io.writing import check_targets, staged
@@ -25,9 +26,7 @@ def export_ica(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     if holds_model(job.path):
         check_targets(job.targets, [job.path])
         saved, remarks, original = load_model(job.path, job.stream), [], None
-        blank = ("",) * len(saved.info.channels)
-        described = map(Column, saved.info.channels, saved.info.units or blank, saved.info.types or blank)
-        columns = by_name(list(described))
+        columns = by_name(columns_of(saved.info))
     else:
         recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
         check_targets(job.targets, [job.path, *recording.companions])

@@ -130,6 +130,9 @@ def test_a_cut_edf_gives_its_whole_records(data, tmp_path):
     recording = open_recording(tmp_path / "cut.edf")
     assert runs_of(recording) == [(0, 23 * 160)]
     assert "cut short" in recording.notes[0]
+    (tmp_path / "cut.edf").write_bytes((data / "eeg/S001R01.edf").read_bytes()[:3000])
+    with pytest.raises(InputError, match="ends within its header"):
+        open_recording(tmp_path / "cut.edf")
 
 
 def test_xdf_streams_are_chosen_by_name_and_markers_become_annotations(data):

@@ -77,6 +77,13 @@ def test_a_spike_that_would_blur_an_edf_is_refused(tmp_path):
     np.testing.assert_allclose(contents(open_recording(tmp_path / "out.bdf"))[1], spiked, atol=0.01)
 
 
+def test_mne_gets_volts_from_an_edf_of_eeg_that_stated_no_unit(tmp_path):
+    recording = replace(made(NOISE * 20), columns=tuple(Column(name, type="eeg") for name in "abc"))
+    write_recording(recording, tmp_path / "out.edf")
+    volts = mne.io.read_raw_edf(tmp_path / "out.edf", verbose="error").get_data().T
+    np.testing.assert_allclose(volts[: len(NOISE)], NOISE * 20e-6, atol=1e-8)
+
+
 def test_edf_marks_missing_values(tmp_path):
     holed = NOISE[:1000].copy()
     holed[250:300, 0] = np.nan

@@ -200,27 +200,19 @@ def test_a_cluster_gives_what_one_process_gives():
     np.testing.assert_allclose(np.load("out/mix-sources.npy"), np.load("here.npy"), atol=1e-4)
 
 
-def test_a_terminal_shows_progress_and_termination_leaves_nothing():
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_terminal_shows_progress_and_termination_leaves_nothing(ending):
     np.save("long.npy", np.tile(MIXED, (300, 1)))
     terminal, theirs = pty.openpty()
-    command = [
-        sys.executable,
-        "-m",
-        "streamica",
-        "separate",
-        "long.npy",
-        "-o",
-        "out.csv",
-        "--sample-rate",
-        "1e3",
-    ]
+    command = ["env", "--default-signal"]  # the tests themselves may be running under nohup
+    command += [sys.executable, "-m", "streamica", "separate", "long.npy", "-oout.csv", "--sample-rate=1e3"]
     with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
         shown = b""
         while b"writing" not in shown:
             shown += os.read(terminal, 4096)
-        process.terminate()
-        assert process.wait(60) == 128 + signal.SIGTERM
+        process.send_signal(ending)
+        assert process.wait(60) == 128 + ending
     os.close(terminal)
     assert b"%" in shown
     assert names_in(".") == ["long.npy", "mix.csv"]
