@@ -126,12 +126,12 @@ def sliding_ica(recording: Recording, kind: str, refit_s: float) -> Iterator[tup
 
 
 def asr(recording: Recording, cutoffs: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:
-    """Calibrated on the start, and given blocks of an eighth of a second; with longer ones it removes less."""
+    """Calibrated on the start, and given an eighth of a second at a time: longer blocks remove less."""
     from meegkit.asr import ASR
 
     samples, rate = recording.band(recording.samples).T, round(recording.info.sample_rate)
     for cutoff in cutoffs:
-        cleaner, cleaned = ASR(sfreq=rate, cutoff=cutoff), samples.copy()
+        cleaner, cleaned = ASR(sfreq=rate, cutoff=cutoff, memory=rate // 2), samples.copy()
         cleaner.fit(samples[:, : START_S * rate])
         for first in range(START_S * rate, samples.shape[1], rate // 8):
             cleaned[:, first : first + rate // 8] = cleaner.transform(samples[:, first : first + rate // 8])
@@ -164,7 +164,7 @@ def _peer_rows(results: dict[str, tuple[Recording, np.ndarray]], quick: bool) ->
     methods = {
         "FastICA": lambda recording: sliding_ica(recording, "fastica", refit_s),
         "Picard": lambda recording: sliding_ica(recording, "infomax", refit_s),
-        "ASR": lambda recording: asr(recording, (5,) if quick else (3, 10, 20)),
+        "ASR": lambda recording: asr(recording, (5,) if quick else (3, 10)),
     }
     yield {"method": "streamica"} | {
         title: _pair(r.score(r.band(out))) for title, (r, out) in results.items()

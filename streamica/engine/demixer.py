@@ -11,6 +11,8 @@ from streamica.engine.cleaning import Artefacts, Cleaner
 from streamica.engine.removal import EYE, Removal
 from streamica.records import Event, Model, StreamInfo
 
+_WORTH_A_FILTER = 0.25
+
 
 class Demixer:
     """Turns samples into sources, and into the input less the removed components."""
@@ -82,11 +84,12 @@ class Demixer:
             # The blink filter stands in for the blink's component, which holds only part of it.
             rows = [row for row in rows if model.ids[row] != eye.component]
         filters, patterns = model.unmixing[rows].T, model.mixing[:, rows].T
-        if eye:
-            # It sees what the other components leave, so that nothing is subtracted twice.
-            weights = (eye.weights - filters @ (patterns @ eye.weights)) / eye.rest
-            filters = np.column_stack([filters, weights])
-            patterns = np.vstack([patterns, eye.pattern * eye.rest])
+        # The blink filter deals with the share of a blink that the other components leave, if any.
+        left = 1 - (eye.pattern @ filters) @ (patterns @ eye.weights) if eye else 0.0
+        if eye and left > _WORTH_A_FILTER:
+            weights = (eye.weights - filters @ (patterns @ eye.weights)) / (left * eye.rest)
+            pattern = (eye.pattern - (eye.pattern @ filters) @ patterns) * eye.rest
+            filters, patterns = np.column_stack([filters, weights]), np.vstack([patterns, pattern])
             self._artefacts = Artefacts(filters, patterns, eye.taps, 1 / float(eye.rest))
         else:
             self._artefacts = Artefacts(filters, patterns) if rows else None

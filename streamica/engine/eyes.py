@@ -10,6 +10,7 @@ from streamica.montage import positions
 from streamica.records import Model, StreamInfo
 
 _EOG = re.compile(r"eog|(?<![a-z0-9])[lr]oc(?![a-z0-9])")
+_MOTION_UNIT = re.compile(r"/s|^m?g$|deg|rad|°")
 _SEEDS = 6
 _SHORTEST_S = 4.0
 _KEPT_BLINKS = 64
@@ -102,6 +103,7 @@ def _credible(blinks: Blinks, stretch: Stretch, info: StreamInfo) -> bool:
         and np.ptp(blinks.ages) > 3
         and blinks.unrest < 2  # movement shows on everything
         and not blinks.rhythmic
+        and not (info.units and _MOTION_UNIT.search(info.units[np.argmax(standing)]))
     )
 
 

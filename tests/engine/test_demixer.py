@@ -115,6 +115,17 @@ def test_the_blink_component_is_not_subtracted_twice(samples, blinks):
     )
 
 
+def test_a_blink_goes_whole_when_another_removed_component_holds_part_of_it(blinks):
+    blinking = with_blink_filter(model_of())
+    pattern = BlinkFilter.of(blinking).pattern + 6 * MIXING[:, 2]
+    weights = pattern / (pattern @ pattern)
+    shared = replace(
+        blinking, resume=replace(BlinkFilter.of(blinking), pattern=pattern, weights=weights).arrays()
+    )
+    cleaned = demixer_for(["eye", 12], shared).apply(np.outer(blinks / 20, pattern) + OFFSETS)[1]
+    assert np.abs(cleaned - OFFSETS)[blinks > 19].max() < 0.06 * pattern.max()
+
+
 @pytest.mark.parametrize("size", [1, 7, 333])
 def test_block_size_changes_nothing(samples, blinks, size):
     samples += np.outer(blinks, MIXING[:, 0])

@@ -87,7 +87,7 @@ def test_blinks_are_remembered_through_a_long_pause_and_a_lost_channel():
 
 def test_a_new_blink_pattern_takes_over():
     brain, blinks = background(180), np.outer(pulses(180), FRONTAL)
-    blinks[80 * RATE :] = blinks[80 * RATE :, ::-1].copy()
+    blinks[55 * RATE :] = blinks[55 * RATE :, ::-1].copy()
     assert left_db(Separator(8, RATE, remove=["eye"]).push(brain + blinks).cleaned, brain, blinks) < -14
 
 
