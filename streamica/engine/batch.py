@@ -12,6 +12,7 @@ from streamica.engine.solver import solve
 from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS
 from streamica.ica.outliers import whiten_without_glitches
+from streamica.ica.threads import one_blas_thread
 from streamica.ica.whitening import mean_and_covariance, project, whiten_covariance
 from streamica.records import Block, Snapshot, Solution, StreamInfo
 from streamica.settings import Settings
@@ -21,6 +22,7 @@ _RUN_CHUNKS = 10  # a long recording is thinned in runs, so that blinks stay who
 _FAULTY_SHARE = 0.3  # a channel that is out for more than this is left out; for less, those samples are
 
 
+@one_blas_thread()
 def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block]) -> Solution:
     """Fit to all of a recording, or to runs spread evenly over it if it is long."""
     channels, reports = len(info.channels), Reports(info)

@@ -12,6 +12,7 @@ from streamica.engine.learner import Learner
 from streamica.engine.schedule import check_interval
 from streamica.engine.solver import solve
 from streamica.errors import InputError
+from streamica.ica.threads import one_blas_thread
 from streamica.records import Block, Event, Model, StreamInfo
 from streamica.settings import MAX_CHANNELS, Settings
 
@@ -91,11 +92,15 @@ class Separator:
             raise InputError(
                 f"start = {start} is before the last block's end, {self._end}. Samples come once."
             )
-        self._end = block.start + len(samples)
-        if block.start % self._interval + len(samples) < self._interval and start is None:
+        after_gap, self._end = block.start > self._end, block.start + len(samples)
+        if block.start % self._interval + len(samples) < self._interval and not after_gap:
             return Output(*self._demixer.apply(samples), self._learner.push(block))
+        return self._push_across_checks(block)
+
+    @one_blas_thread()
+    def _push_across_checks(self, block: Block) -> Output:
         pieces, events = [], []
-        for piece in block.split(self._interval) if len(samples) else [block]:
+        for piece in block.split(self._interval) if len(block.samples) else [block]:
             pieces.append((self.model.ids if self.model else (), *self._demixer.apply(piece.samples)))
             events += self._learner.push(piece)
             if self._learner.due:

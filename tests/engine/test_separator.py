@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamica import Separator, simulate
 from streamica.engine.learner import Learner
@@ -107,6 +108,13 @@ def test_memory_does_not_grow_with_the_stream():
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert held[-1] - held[1] < 20_000
+
+
+def test_the_callers_blas_threads_are_left_as_they_were():
+    separator = Separator(4, 250)
+    with threadpool_limits(2):
+        separator.push(mixture(4, 3)[0])
+        assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {2}
 
 
 def learn(learner, samples):
