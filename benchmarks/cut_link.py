@@ -61,13 +61,13 @@ def run(cuts: Sequence[tuple[Sequence[str], float]]) -> Iterator[dict[str, Any]]
                 stream_until(lambda elapsed, seconds=seconds: elapsed > seconds)
                 end = producer.position
                 wait_until(lambda end=end: cleaned_end() == end, "samples to flow past the cut")
-                stale_s = (end - models()[-1].valid_from) / RATE / SPEED
+                stale_s = (end - models()[-1].valid_from) / RATE
                 _set_links(hosts, links, "up")
                 recovery_s = stream_until(lambda _, end=end: models()[-1].valid_from > end)
                 yield {
                     "cut off": " and ".join(links),
                     "seconds": seconds,
-                    "seconds without a model": stale_s,
+                    "signal with no new model, s": stale_s,
                     "samples cleaned meanwhile": end - first,
                     "missed": sum(message.kind == "missed" for message in messages),
                     "seconds to an up-to-date model": recovery_s,

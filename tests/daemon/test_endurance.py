@@ -30,5 +30,5 @@ def test_stages_in_separate_namespaces_recover_from_a_cut_link(require):
     tools = all(map(shutil.which, ["unshare", "nsenter", "ip"]))
     require(tools and subprocess.run(["unshare", "--net", "true"]).returncode == 0, "needs root and iproute2")
     (result,) = cut_link.run([(["moments", "solver"], 7)])
-    assert result["seconds without a model"] > 0 and result["missed"] == result["stage restarts"] == 0
+    assert result["signal with no new model, s"] > 0 and result["missed"] == result["stage restarts"] == 0
     assert result["ids kept"] and result["versions rise"]
