@@ -13,6 +13,7 @@ from streamica.ica.labica_search import skewness
 from streamica.ica.labica_stages import is_correlated, separate
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import likelihood_quality_db
+from streamica.ica.threads import one_blas_thread
 from streamica.ica.whitening import Whitening, whiten
 
 _MAX_STEPS = 100
@@ -22,6 +23,7 @@ _LEAST_Q = 20
 _CHANCE_INFORMATION = 12.0
 
 
+@one_blas_thread()
 def fit_labica(
     samples: np.ndarray,
     n_components: int | None = None,
