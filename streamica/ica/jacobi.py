@@ -49,8 +49,8 @@ def eta(components: int, samples: int) -> float:
 
 
 def ijo_is_faster(components: int, samples: int) -> bool:
-    """Whether building M pays within one cold fit, by the crossover that `benchmarks.papers` measures."""
-    return components <= 20 and samples >= 60_000
+    """Whether building M pays within one cold fit, as measured: only once JO's sweeps outgrow the cache."""
+    return 10 <= components <= 20 and samples >= 1_000_000
 
 
 def jo(signals: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
