@@ -80,6 +80,8 @@ class Demixer:
         rows = self._removal.rows(model, self.removed)
         self.removed = tuple(model.ids[row] for row in rows)
         eye = BlinkFilter.of(model) if EYE in self._removal.classes else None
+        if not (rows or eye or self._artefacts):
+            return
         if eye and int(eye.component) not in self._removal.ids:
             # The blink filter stands in for the blink's component, which holds only part of it.
             rows = [row for row in rows if model.ids[row] != eye.component]

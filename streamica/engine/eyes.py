@@ -1,6 +1,7 @@
 """Decides whether a stream holds blinks, and learns the filter that removes them."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _CLEARLY_SEEN = 5.0  # spreads, on one channel
 _EVIDENCE_AT_THE_EYES, _EVIDENCE_BY_WAVEFORM, _EVIDENCE_BEYOND_DOUBT = 6.0, 12.0, 30.0
 
 
+@lru_cache(maxsize=1024)
 def eog_channels(info: StreamInfo) -> list[int]:
     """The channels whose name or type says that they record the eyes."""
     types = info.types or ("",) * len(info.channels)

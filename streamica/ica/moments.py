@@ -95,14 +95,19 @@ def _add_moments(packed: np.ndarray, signals: np.ndarray, starts: np.ndarray, wi
     """The blocks are too thin for BLAS, which reaches two thirds of this rate."""
     count, length = signals.shape
     padded = (length + 15) // 16 * 16  # zeros add nothing, and spare each dot product a scalar tail
-    pairs = np.zeros((count * (count + 1) // 2 + _TILE_COLUMNS, padded), np.float32)
+    pairs = np.empty((count * (count + 1) // 2 + _TILE_COLUMNS, padded), np.float32)
     leading = np.zeros((count + _TILE_ROWS, padded), np.float32)
     pair = 0
     for low in range(count):
         for high in range(low, count):
             for t in range(length):
                 pairs[pair, t] = signals[low, t] * signals[high, t]
+            for t in range(length, padded):
+                pairs[pair, t] = 0
             pair += 1
+    for row in range(pair, len(pairs)):
+        for t in range(padded):
+            pairs[row, t] = 0
     pair = 0
     for j in range(count):
         for i in range(j + 1):

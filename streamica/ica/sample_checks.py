@@ -80,21 +80,23 @@ def gate(
     previous, accepted, offset, power, steps = state[0], state[1], state[2], state[3], state[4]
     kept = np.empty((length, width))
     count = missing = jumps = 0
+    memory = float(limits[2])
     for t in range(length):
         holes = leaps = moves = breaks = 0
         for c in range(width):
             value = samples[t, c]
             finite = abs(value) < _LARGEST
             square = (value - previous[c]) ** 2
-            moved = live[c] and finite and square > 0
+            moved = live[c] & finite & (square > 0)
             scale = power[c] if steps[c] >= _STEPS_TO_KNOW else np.inf
-            holes += 1 if live[c] and not finite else 0
-            moves += 1 if moved else 0
-            leaps += 1 if moved and square > _JUMP**2 * scale else 0
-            breaks += 1 if live[c] and not (value - accepted[c]) ** 2 <= _JUMP**2 * scale else 0
-            steps[c] = min(steps[c] + 1, limits[2]) if moved else steps[c]
-            power[c] += (min(square, _STEP_CLIP**2 * scale) - power[c]) / steps[c] if moved else 0.0
-            previous[c] = value if finite else previous[c]
+            holes += live[c] & (not finite)
+            moves += moved
+            leaps += moved & (square > _JUMP**2 * scale)
+            breaks += live[c] & (not (value - accepted[c]) ** 2 <= _JUMP**2 * scale)
+            seen, usual, before = min(steps[c] + moved, memory), power[c], previous[c]
+            update = (min(square, _STEP_CLIP**2 * scale) - usual) / seen
+            steps[c], power[c] = seen, usual + (update if moved else 0.0)
+            previous[c] = value if finite else before
         counters[0] = limits[0] if leaps else max(counters[0] - 1, 0)
         counters[1] = 0 if moves else counters[1] + 1
         if holes or counters[1] > limits[1]:

@@ -13,7 +13,7 @@ import scipy.linalg  # noqa: F401  (loads the second BLAS, so that it is found)
 from threadpoolctl import LibController, ThreadpoolController
 
 _lock = threading.Lock()
-_holders: list[list[int]] = []  # for each caller now inside, the thread counts that it found
+_holders: list[list[tuple[LibController, int]]] = []  # for each caller now inside, what it changed
 
 
 @cache
@@ -25,12 +25,14 @@ def _libraries() -> list[LibController]:
 def one_blas_thread() -> Iterator[None]:
     """The setting is the whole process's, so the last caller to leave restores what the first one found."""
     with _lock:
-        _holders.append([library.get_num_threads() for library in _libraries()])
-        for library in _libraries():
+        _holders.append(
+            [(library, threads) for library in _libraries() if (threads := library.num_threads) > 1]
+        )
+        for library, _ in _holders[-1]:
             library.set_num_threads(1)
     try:
         yield
     finally:
         with _lock:
-            for library, threads in zip(_libraries(), _holders.pop(), strict=True):
+            for library, threads in _holders.pop():
                 library.set_num_threads(threads)
