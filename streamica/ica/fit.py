@@ -15,7 +15,6 @@ from streamica.ica.moments import sample_moment_matrix
 from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, score_quality_db
 from streamica.ica.score_functions import fit_blends
-
 from streamica.ica.threads import one_blas_thread
 from streamica.ica.whitening import Whitening, nearest_rotation, whiten
 
