@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import numpy as np
+import psutil
 
 from benchmarks import harness
 from benchmarks._daemon import PATIENCE_S, Daemon, mixture
@@ -30,7 +31,7 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
             for number in range(streams)
         ]
         delays: list[float] = []
-        arrived = 0
+        arrived, sent_late = 0, 0
 
         def receive(timeout: float) -> bool:
             nonlocal arrived
@@ -44,6 +45,7 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
             due, (block, number) = began + turn * BLOCK_S / streams, divmod(turn, streams)
             while receive(0) or time.monotonic() < due:
                 time.sleep(max(min(due - time.monotonic(), 0.002), 0))
+            sent_late += time.monotonic() > due + LATE_S
             first = (block + number * 37) % (count // rows) * rows
             # Streams start at other phases of the refit interval, as independent devices do.
             start = None if block else number * rate // streams // rows * rows
@@ -60,14 +62,16 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
         "lost": count * streams - arrived,
         "not learnt": sum(lane["dropped_samples"] for lane in lanes),
         "late blocks": int(np.sum(np.array(delays) > LATE_S)),
+        "of them sent late": sent_late,
         "median, ms": 1e3 * np.median(delays),
         "p99, ms": 1e3 * np.percentile(delays, 99),
         "worst, ms": 1e3 * max(delays),
         "refits made, %": 100 * refits / max(refits + skipped, 1),
-        **{f"{name} cores": cores[name] for name in ("gateway", "moments")},
+        **{f"{name} cores": cores[name] for name in ("clients", "gateway", "moments")},
         "solver cores": sum(cores.get(name, 0) for name in ("solver", "worker", "worker 2")),
     }
 
 
 def _cpu_seconds(daemon: Daemon) -> dict[str, float]:
-    return {name: sum(process.cpu_times()[:2]) for name, process in daemon.family().items()}
+    processes = daemon.family() | {"clients": psutil.Process()}
+    return {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
