@@ -132,7 +132,7 @@ def _plot(rows: list[dict]) -> None:
     axes, places = figure.subplots(), np.arange(len(rows))
     for shift, peer in ((-0.2, "FastICA"), (0.2, "ORICA")):
         bars = axes.bar(places + shift, [row[f"{peer} ×"] for row in rows], 0.4, label=peer)
-        axes.bar_label(bars, fmt="%.2g", fontsize=8)
+        axes.bar_label(bars, fmt="%.3g", fontsize=8)
     axes.set_xticks(places, [f"{row['channels']}\n{row['Hz']} Hz" for row in rows], fontsize=8)
     axes.set(yscale="log", ylabel="the peer's CPU time ÷ streamica's", xlabel="channels and rate")
     axes.set_ylim(bottom=1)
