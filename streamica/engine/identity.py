@@ -20,11 +20,6 @@ class Identity:
     order: np.ndarray
     signs: np.ndarray
 
-    @classmethod
-    def of(cls, model: Model) -> "Identity":
-        count = len(model.ids)
-        return cls(model.ids, _next_id(model), np.arange(count), np.ones(count))
-
     def arrange(self, rows: np.ndarray) -> np.ndarray:
         return rows[self.order] * self.signs[:, None]
 
@@ -46,12 +41,12 @@ def identify(
     fresh = np.argsort(-np.sum(patterns**2, axis=1))
     fresh = fresh[~np.isin(fresh, new)]
     peaks = patterns[fresh, np.abs(patterns[fresh]).argmax(axis=1)]
-    first = _next_id(previous) if previous else 0
+    first = next_id(previous) if previous else 0
     ids += range(first, first + len(fresh))
     return Identity(
         tuple(ids), first + len(fresh), np.r_[new, fresh], np.r_[signs, np.where(peaks < 0, -1, 1)]
     )
 
 
-def _next_id(model: Model) -> int:
+def next_id(model: Model) -> int:
     return int(model.resume.get("next_id", max(model.ids) + 1))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamica.engine import labelling
-from streamica.engine.identity import Identity, identify
+from streamica.engine.identity import identify, next_id
 from streamica.ica import labica
 from streamica.ica.contrasts import contrast_from
 from streamica.ica.fit import Plan, fit_white
@@ -53,7 +53,7 @@ def _solve(snapshot: Snapshot, max_steps: int) -> Model:
     arrays, previous = snapshot.arrays, snapshot.previous
     thorough = "signals" in arrays or previous is None
     answer = (
-        _from_samples(snapshot, max_steps) if thorough or not previous else _from_sums(snapshot, previous)
+        _from_sums(snapshot, previous) if previous and not thorough else _from_samples(snapshot, max_steps)
     )
     spread = arrays["covariance"] @ answer.unmixing.T
     correlation = answer.unmixing @ spread
@@ -66,25 +66,25 @@ def _solve(snapshot: Snapshot, max_steps: int) -> Model:
     resume = answer.resume | {key: arrays[key] for key in ("epoch", "baseline") if key in arrays}
     quality = answer.quality_db
     if previous and not thorough:
-        identity = Identity.of(previous)
+        ids, unused_id = previous.ids, next_id(previous)
     else:
         identity = identify(unmixing, mixing, arrays["covariance"], previous, bool(arrays.get("restarted")))
         unmixing, mixing = identity.arrange(unmixing), identity.arrange(mixing.T).T
-        quality = quality[identity.order]
+        ids, unused_id, quality = identity.ids, identity.next_id, quality[identity.order]
         if "blends" in resume:
             resume["blends"] = mirror_blends(resume["blends"][identity.order], identity.signs)
     return Model(
         version=previous.version + 1 if previous else 1,
         valid_from=snapshot.end,
         channels=snapshot.info.channels,
-        ids=identity.ids,
+        ids=ids,
         mean=arrays["mean"],
         unmixing=unmixing,
         mixing=mixing,
         state=_state(quality, bool(arrays["full"])),
         quality_db=quality,
         window_samples=int(arrays["count"]),
-        resume=resume | {"next_id": np.array(identity.next_id), "thorough": np.array(thorough)},
+        resume=resume | {"next_id": np.array(unused_id), "thorough": np.array(thorough)},
     )
 
 
