@@ -19,7 +19,7 @@ def command(
     connect: str | None, stream: str | None, samples: bool, as_json: bool, count: int | None, key: Path | None
 ) -> None:
     """Print a daemon's models and events as they come."""
-    from streamica.daemon.lines import json_line, text_line
+    from streamica.daemon.watch import json_line, text_line
     from streamica.net.sockets import DEFAULT_PUBLISH, no_answer
     from streamica.net.subscriber import Subscriber
 

@@ -26,7 +26,7 @@ def run_stage(name: str, config: Config, lifeline: Lifeline) -> None:
     for link in _LINKS[name]:
         if not getattr(config.stages, link):
             raise InputError(f"the {name} stage needs an endpoint for {link}. Set it under [stages].")
-    stage = import_module(f"streamica.daemon.{name}")  # each loads only its own libraries
+    stage = import_module(f"streamica.daemon.{name}.stage")  # each loads only its own libraries
     gc.freeze()  # or each full collection would walk those libraries while samples wait
     context = zmq.Context()
     try:

@@ -9,13 +9,13 @@ import zmq
 from benchmarks._daemon import mixture
 from streamica import Separator, wire
 from streamica.daemon.config import Config
-from streamica.daemon.control import take_command
-from streamica.daemon.ingest import Ingest
-from streamica.daemon.lanes import Lanes
-from streamica.daemon.memory import Memory
+from streamica.daemon.gateway.commands import take_command
+from streamica.daemon.gateway.ingest import Ingest
+from streamica.daemon.gateway.last_models import LastModels
+from streamica.daemon.gateway.outputs import Outputs
+from streamica.daemon.gateway.registry import Registry
+from streamica.daemon.gateway.requests import TryAgain
 from streamica.daemon.messages import Progress
-from streamica.daemon.outputs import Outputs
-from streamica.daemon.requests import TryAgain
 from streamica.errors import StreamicaError
 from streamica.net.link import Host
 from streamica.net.publisher import Publisher
@@ -31,7 +31,7 @@ def gateway():
         config, publisher = Config.checked(values), Publisher(context)
         outputs = Outputs(publisher, publisher, None, config.lsl)
         made = SimpleNamespace(sent=[], gone=set())
-        made.lanes = Lanes(config, outputs, Memory(None, post=None), Host(context, "moments"))
+        made.lanes = Registry(config, outputs, LastModels(None, post=None), Host(context, "moments"))
         made.ingest = Ingest(
             config, made.lanes, lambda peer, reply: made.sent.append(reply) or peer not in made.gone
         )

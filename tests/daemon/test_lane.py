@@ -7,10 +7,10 @@ import pytest
 
 from benchmarks._daemon import mixture
 from streamica import Separator, wire
-from streamica.daemon import backlog
-from streamica.daemon.dispatch import Dispatch
-from streamica.daemon.lane import Lane
-from streamica.daemon.learning import Learning
+from streamica.daemon.gateway import backlog
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.moments.dispatch import Dispatch
+from streamica.daemon.moments.learning import Learning
 from streamica.engine.learner import Learner
 from streamica.engine.solver import solve
 from streamica.records import Block, StreamInfo

@@ -5,14 +5,14 @@ from pathlib import Path
 import zmq
 
 from streamica.daemon.config import Config
-from streamica.daemon.requests import Requests
+from streamica.daemon.gateway.requests import Requests
 from streamica.net import sockets
 from streamica.net.link import Host
 from streamica.net.publisher import Publisher
 from streamica.net.security import Guard
 
 
-class Doors:
+class Endpoints:
     """`known` holds a predecessor's endpoints: a port that was left to the system must not move."""
 
     def __init__(

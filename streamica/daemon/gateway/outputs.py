@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from streamica import wire
 from streamica.daemon.config import LslOutlets
-from streamica.daemon.lane import Applied, Lane
+from streamica.daemon.gateway.lane import Applied, Lane
 from streamica.io.lsl import Outlets
 from streamica.io.recorder import Recorder
 from streamica.net.publisher import Publisher

@@ -3,14 +3,14 @@
 import reprlib
 
 from streamica import wire
-from streamica.daemon.lane import Lane
-from streamica.daemon.lanes import Lanes
-from streamica.daemon.requests import Reply
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.registry import Registry
+from streamica.daemon.gateway.requests import Reply
 from streamica.errors import ProtocolError
 from streamica.settings import Settings
 
 
-def take_command(lanes: Lanes, peer: bytes, kind: str, stream: str, fields: wire.Fields) -> Reply:
+def take_command(lanes: Registry, peer: bytes, kind: str, stream: str, fields: wire.Fields) -> Reply:
     """`remove` adds entries to a stream's list. `keep` takes them off, or with no entries empties it."""
     if kind not in ("remove", "keep"):
         raise ProtocolError(f"the commands are remove and keep, not {reprlib.repr(kind)}.")
@@ -32,7 +32,7 @@ def take_command(lanes: Lanes, peer: bytes, kind: str, stream: str, fields: wire
     return "done", lane.name, {"remove": remove, "removed": lane.demixer.removed}
 
 
-def _lane(lanes: Lanes, stream: str) -> Lane:
+def _lane(lanes: Registry, stream: str) -> Lane:
     every = list(lanes)
     if lane := every[0] if not stream and len(every) == 1 else lanes.get(stream):
         return lane

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamica.daemon.config import Config
-from streamica.daemon.lane import Lane
-from streamica.daemon.lanes import Lanes
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.registry import Registry
 from streamica.errors import InputError
 from streamica.io.lsl import open_lsl
 from streamica.io.reading import open_recording
@@ -23,7 +23,7 @@ _AHEAD_BYTES = 4 * 2**20
 _log = logging.getLogger(__name__)
 
 
-class Feed:
+class OwnInput:
     """A file is opened at once, so that a bad one is refused before anything else starts."""
 
     def __init__(self, config: Config, wake: Callable[[], None], resume_at: int = 0) -> None:
@@ -48,7 +48,7 @@ class Feed:
     def stop(self) -> None:
         self._stop.set()
 
-    def pump(self, lanes: Lanes) -> None:
+    def pump(self, lanes: Registry) -> None:
         """Pass on what has been read, as far as the lane has room."""
         if self.lane and self.lane.refusal:
             raise InputError(self.lane.refusal)
@@ -64,7 +64,7 @@ class Feed:
                 self.lane.closing = True
                 lanes.stir(self.lane)
 
-    def _open(self, lanes: Lanes, info: StreamInfo) -> Lane:
+    def _open(self, lanes: Registry, info: StreamInfo) -> Lane:
         info = dataclasses.replace(info, name=self._config.name or info.name.replace("/", "_"))
         live = not self.is_file or self._config.speed > 0
         start = self._resume_at if self.is_file else 0

@@ -10,7 +10,7 @@ from streamica.records import Event, StreamInfo
 Saved = Callable[[list[Event]], None]
 
 
-class Memory:
+class LastModels:
     """Saves on a thread of its own, off the samples' path. `post` runs an action on the caller's thread."""
 
     def __init__(self, folder: StateFolder | None, post: Callable[[Callable[[], object]], None]) -> None:

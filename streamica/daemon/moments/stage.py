@@ -1,4 +1,4 @@
-"""The moments stage: keeps each stream's sliding window, and hands snapshots to a free solver."""
+"""Wires the moments stage together, and gives each stream its turn."""
 
 import threading
 import time
@@ -9,11 +9,11 @@ from streamz import Stream
 
 from streamica import wire
 from streamica.daemon.config import Config
-from streamica.daemon.dispatch import Dispatch
-from streamica.daemon.learning import Learning
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.loop import Loop
 from streamica.daemon.messages import Opening, Progress
+from streamica.daemon.moments.dispatch import Dispatch
+from streamica.daemon.moments.learning import Learning
 from streamica.engine.solver import warm_up
 from streamica.errors import StreamicaError
 from streamica.net.link import GREETING_S, Guest, Host

@@ -1,4 +1,4 @@
-"""The solver stage: turns snapshots into models, on local processes or a Dask cluster. It keeps no state."""
+"""Wires the solver stage together: each snapshot goes to the pool, and its solution back."""
 
 import logging
 import time
@@ -10,11 +10,11 @@ import zmq
 from streamz import Stream
 
 from streamica import wire
-from streamica.daemon import jobs
 from streamica.daemon.config import Config
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.loop import Loop
 from streamica.daemon.pool import Pool
+from streamica.daemon.solver import jobs
 from streamica.net.link import GREETING_S, Guest
 from streamica.net.security import Guard
 from streamica.records import Event, Snapshot, Solution

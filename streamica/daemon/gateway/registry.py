@@ -6,10 +6,10 @@ from functools import partial
 
 from streamica import wire
 from streamica.daemon.config import Config
-from streamica.daemon.lane import Lane
-from streamica.daemon.memory import Memory
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.last_models import LastModels
+from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.messages import Progress
-from streamica.daemon.outputs import Outputs
 from streamica.engine.removal import Removal
 from streamica.engine.schedule import check_interval, window_bytes
 from streamica.errors import InputError
@@ -21,10 +21,10 @@ from streamica.settings import Settings
 _PAUSE_S = 1.0
 
 
-class Lanes:
+class Registry:
     """Every open lane, by its stream's name."""
 
-    def __init__(self, config: Config, outputs: Outputs, memory: Memory, moments: Host) -> None:
+    def __init__(self, config: Config, outputs: Outputs, memory: LastModels, moments: Host) -> None:
         self._limits = config.limits
         self._outputs, self._memory, self._moments = outputs, memory, moments
         self._lanes: dict[str, Lane] = {}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamica import wire
-from streamica.daemon.accounts import Accounts
-from streamica.daemon.backlog import Backlog
+from streamica.daemon.gateway.accounts import Accounts
+from streamica.daemon.gateway.backlog import Backlog
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.demixer import Demixer
 from streamica.engine.schedule import check_interval

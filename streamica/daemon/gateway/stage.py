@@ -1,4 +1,4 @@
-"""The gateway stage: takes samples in, applies each stream's latest model, and publishes."""
+"""Wires the gateway together: its sockets, its graph and its timers."""
 
 import logging
 import math
@@ -10,19 +10,19 @@ import zmq
 from streamz import Stream
 
 from streamica.daemon.config import Config
-from streamica.daemon.control import take_command
-from streamica.daemon.doors import Doors
-from streamica.daemon.farewell import Farewell
-from streamica.daemon.feed import Feed
-from streamica.daemon.ingest import Ingest
-from streamica.daemon.lane import Lane
-from streamica.daemon.lanes import Lanes
+from streamica.daemon.gateway.commands import take_command
+from streamica.daemon.gateway.endpoints import Endpoints
+from streamica.daemon.gateway.farewell import Farewell
+from streamica.daemon.gateway.ingest import Ingest
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.last_models import LastModels
+from streamica.daemon.gateway.outputs import Outputs
+from streamica.daemon.gateway.own_input import OwnInput
+from streamica.daemon.gateway.registry import Registry
+from streamica.daemon.gateway.status import Reporter
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.logs import Tally
 from streamica.daemon.loop import Loop
-from streamica.daemon.memory import Memory
-from streamica.daemon.outputs import Outputs
-from streamica.daemon.status import Reporter
 from streamica.io.checkpoint import StateFolder
 from streamica.io.recorder import Recorder
 from streamica.net.security import Guard
@@ -45,15 +45,19 @@ class _Gateway:
     ) -> None:
         self._config, self._lifeline = config, lifeline
         self._loop = loop = Loop()
-        self._feed = Feed(config, loop.post, lifeline.inherited.get("position", 0)) if config.input else None
+        self._feed = (
+            OwnInput(config, loop.post, lifeline.inherited.get("position", 0)) if config.input else None
+        )
         self._is_replay = bool(self._feed and self._feed.is_file and not config.listen)
         lossless = self._is_replay and config.wait_for_subscriber
-        self._doors = doors = Doors(config, context, guard, lifeline.inherited.get("endpoints", {}), lossless)
+        self._doors = doors = Endpoints(
+            config, context, guard, lifeline.inherited.get("endpoints", {}), lossless
+        )
         folder = stack.enter_context(StateFolder(config.state)) if config.state else None
         recorder = stack.enter_context(Recorder(config.record)) if config.record else None
-        memory = stack.enter_context(closing(Memory(folder, loop.post)))
+        memory = stack.enter_context(closing(LastModels(folder, loop.post)))
         self._outputs = outputs = Outputs(doors.news, doors.samples, recorder, config.lsl)
-        self._lanes = lanes = Lanes(config, outputs, memory, doors.moments)
+        self._lanes = lanes = Registry(config, outputs, memory, doors.moments)
         self._ingest = Ingest(config, lanes, doors.producers.send)
         self._status = Reporter(lanes, outputs, doors, folder, lifeline.restarts, self._is_replay)
         self._farewell = Farewell(outputs, lossless)

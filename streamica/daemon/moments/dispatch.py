@@ -5,7 +5,7 @@ import time
 from operator import attrgetter
 
 from streamica import wire
-from streamica.daemon.learning import Learning
+from streamica.daemon.moments.learning import Learning
 from streamica.net.link import Host
 from streamica.records import Solution
 

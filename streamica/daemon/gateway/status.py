@@ -4,10 +4,10 @@ import logging
 import os
 import time
 
-from streamica.daemon.doors import Doors
-from streamica.daemon.lane import Lane
-from streamica.daemon.lanes import Lanes
-from streamica.daemon.outputs import Outputs
+from streamica.daemon.gateway.endpoints import Endpoints
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.outputs import Outputs
+from streamica.daemon.gateway.registry import Registry
 from streamica.io.checkpoint import StateFolder
 from streamica.wire import Fields
 
@@ -19,9 +19,9 @@ class Reporter:
 
     def __init__(
         self,
-        lanes: Lanes,
+        lanes: Registry,
         outputs: Outputs,
-        doors: Doors,
+        doors: Endpoints,
         folder: StateFolder | None,
         restarts: int,
         is_replay: bool,

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from streamica import wire
 from streamica.daemon.config import Config
-from streamica.daemon.lane import Lane
-from streamica.daemon.lanes import Lanes
-from streamica.daemon.requests import Reply, TryAgain
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.registry import Registry
+from streamica.daemon.gateway.requests import Reply, TryAgain
 from streamica.errors import ProtocolError
 from streamica.records import StreamInfo
 
@@ -29,7 +29,7 @@ class _Session:
 class Ingest:
     """Sample indices serve as sequence numbers. `send` answers a peer, and says whether it is still there."""
 
-    def __init__(self, config: Config, lanes: Lanes, send: Callable[[bytes, Reply], bool]) -> None:
+    def __init__(self, config: Config, lanes: Registry, send: Callable[[bytes, Reply], bool]) -> None:
         self._config, self._lanes, self._send = config, lanes, send
         self._sessions: dict[str, _Session] = {}
         self._owed: set[str] = set()

@@ -3,8 +3,8 @@
 import math
 import time
 
-from streamica.daemon.lane import Lane
-from streamica.daemon.outputs import Outputs
+from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.outputs import Outputs
 
 _PATIENCE_S = 8.0
 

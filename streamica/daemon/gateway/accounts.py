@@ -3,7 +3,7 @@
 import math
 import time
 
-from streamica.daemon.backlog import Backlog
+from streamica.daemon.gateway.backlog import Backlog
 from streamica.daemon.messages import Progress
 from streamica.wire import Fields
 

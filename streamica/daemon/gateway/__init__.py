@@ -1,0 +1,1 @@
+"""The gateway stage: takes samples in, applies each stream's latest model, and publishes."""
