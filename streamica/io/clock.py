@@ -46,6 +46,11 @@ class Clock:
         return gaps
 
 
+def unix_unit(stamp: float) -> float | None:
+    """The unit, in seconds, in which `stamp` is a likely time since 1970, if there is one."""
+    return next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 9e8 < stamp * unit < 4e9), None)
+
+
 def fit_clock(times: np.ndarray) -> Clock | None:
     """The clock behind finite `times`, or None if they do not advance."""
     steps = np.diff(times)

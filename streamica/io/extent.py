@@ -1,16 +1,16 @@
 """What a writer must know before it starts: where a recording has rows, and each column's range."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from streamica.errors import InputError
-from streamica.io.recording import PIECE_VALUES, Column, Piece, Recording
+from streamica.io.recording import Column, Piece, Recording, piece_rows
 
 Span = tuple[int, int]  # a first sample index, and the one after the last
 
-_MOST_VOLTS = 0.005  # EEG that swings more than this is in microvolts
 _FREE_PADDING = 2**25  # values; longer gaps are filled only if the recording is as long
 
 
@@ -47,29 +47,18 @@ class Extent:
 def measure(recording: Recording) -> Extent:
     extent = Extent([], {column.name: Range() for column in recording.columns}, [])
     for piece in recording.pieces():
-        extend_spans(extent.runs, piece.start, piece.end)
+        _extend_spans(extent.runs, piece.start, piece.end)
         for name, values in recording.values(piece).items():
             extent.ranges[name].extend(values)
         holes = ~np.isfinite(piece.samples).all(axis=1)
         for first, last in (
             np.flatnonzero(np.diff(holes, prepend=False, append=False)).reshape(-1, 2).tolist()
         ):
-            extend_spans(extent.missing, piece.start + first, piece.start + last)
+            _extend_spans(extent.missing, piece.start + first, piece.start + last)
     return extent
 
 
-def with_eeg_units(columns: list[Column], swings: list[float]) -> list[Column]:
-    """Text exports rarely state that they hold microvolts, and MNE would assume volts. The size tells."""
-    unstated = [swing for c, swing in zip(columns, swings, strict=True) if _is_biosignal(c) and not c.unit]
-    unit = "µV" if unstated and np.median(unstated) > _MOST_VOLTS else "V"
-    return [replace(c, unit=unit) if _is_biosignal(c) and not c.unit else c for c in columns]
-
-
-def _is_biosignal(column: Column) -> bool:
-    return column.type in ("eeg", "eog", "ecg", "emg") and not column.role
-
-
-def extend_spans(spans: list[Span], first: int, last: int) -> None:
+def _extend_spans(spans: list[Span], first: int, last: int) -> None:
     if spans and spans[-1][1] == first:
         first = spans.pop()[0]
     spans.append((first, last))
@@ -77,7 +66,7 @@ def extend_spans(spans: list[Span], first: int, last: int) -> None:
 
 def padding(recording: Recording, first: int, last: int) -> Iterator[Piece]:
     """Rows of NaN from sample `first` up to `last`."""
-    step = max(1, PIECE_VALUES // len(recording.columns))
+    step = piece_rows(len(recording.columns))
     for start in range(first, last, step):
         rows = min(step, last - start)
         others = {
@@ -100,3 +89,9 @@ def without_gaps(recording: Recording) -> Iterator[Piece]:
         yield from padding(recording, end, piece.start)
         yield piece
         end = piece.end
+
+
+def nameless_columns(recording: Recording, path: Path) -> list[Column]:
+    """What a format with no names can hold. Only its place in a like file tells a pass-through column."""
+    is_alike = recording.path.suffix.lower() == path.suffix.lower()
+    return list(recording.columns if is_alike else recording.signals)

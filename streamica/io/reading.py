@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from streamica.errors import InputError, StreamicaError
-from streamica.io.arrays import open_npy, open_sound
-from streamica.io.edf import open_edf
-from streamica.io.mne_formats import open_with_mne
-from streamica.io.multistream import open_record, open_xdf
-from streamica.io.record_reader import is_record
+from streamica.io.formats.edf.reader import open_edf
+from streamica.io.formats.mne_reader import open_with_mne
+from streamica.io.formats.npy import open_npy
+from streamica.io.formats.sound import open_sound
+from streamica.io.formats.xdf import open_xdf
+from streamica.io.record_reader import is_record, open_record
 from streamica.io.recording import SKIP, Column, Piece, Recording
 from streamica.io.selection import choose_columns, listed
 
@@ -79,7 +80,9 @@ def _open_format(path: Path, sample_rate: float | None, stream: str | None, has_
         case "xdf" | "xdfz":
             return open_xdf(path, stream)
         case _:
-            from streamica.io.text import open_text  # pandas takes a third of a second to import
+            from streamica.io.formats.text.reader import (
+                open_text,  # pandas takes a third of a second to import
+            )
 
             return open_text(path, sample_rate, has_chosen)
 

@@ -11,6 +11,8 @@ from typing import IO, NamedTuple
 from streamica import wire
 from streamica.errors import InputError
 from streamica.io import entries
+from streamica.io.recording import Piece, Recording, columns_of, piece_rows, reblock
+from streamica.io.selection import choose_stream
 from streamica.records import Block, Event, Model, StreamInfo
 
 _MAGIC = b"streamica record "
@@ -99,3 +101,19 @@ def read_takes(path: Path) -> list[Take]:
     if damaged:
         _log.warning("%s has %d damaged bytes; the samples there are read as gaps", path, damaged)
     return [take for take in takes.values() if take.samples]
+
+
+def open_record(path: Path, wanted: str | None) -> Recording:
+    """One take as a recording, counted from its first sample."""
+    takes = read_takes(path)
+    index, notes = choose_stream(path, [take.label for take in takes], wanted)
+    take = takes[index]
+
+    def pieces(recording: Recording) -> Iterator[Piece]:
+        origin = next(take.blocks()).start
+        for block in reblock(take.blocks(), piece_rows(len(recording.columns))):
+            yield recording.piece_of(block.start - origin, block.samples)
+
+    return Recording(
+        path, columns_of(take.info), take.info.sample_rate, pieces, take.samples, notes=tuple(notes)
+    )

@@ -1,6 +1,6 @@
 """A recording of any format: its columns, its annotations, and its rows read piece by piece."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 
 from streamica.records import Block, StreamInfo
 
-PIECE_VALUES = 250_000  # 2 MB stays in cache; a power of two would slow every transposition
+_PIECE_VALUES = 250_000  # 2 MB stays in cache; a power of two would slow every transposition
 SKIP = "BAD_ACQ_SKIP"  # MNE's annotation for rows that only pad a gap
 
 
@@ -88,10 +88,7 @@ class Recording:
     @cached_property
     def info(self) -> StreamInfo:
         """The channels to separate."""
-        names, units, types = zip(*((c.name, c.unit, c.type) for c in self.signals), strict=True)
-        return StreamInfo(
-            names, self.sample_rate, units=units if any(units) else (), types=types if any(types) else ()
-        )
+        return info_of(self.signals, self.sample_rate)
 
     def pieces(self) -> Iterator[Piece]:
         return self.read(self)
@@ -104,6 +101,13 @@ class Recording:
         """Every column of a piece, by name and in the file's order."""
         signals = iter(piece.samples.T.copy())
         return {c.name: piece.others[c.name] if c.role else next(signals) for c in self.columns}
+
+    def table(self, piece: Piece, columns: Sequence[Column]) -> np.ndarray:
+        """Those numeric columns of a piece, side by side. They include every signal."""
+        if len(columns) == len(self.signals):
+            return piece.samples
+        values = self.values(piece)
+        return np.column_stack([values[column.name] for column in columns])
 
     def piece_of(self, start: int, table: np.ndarray) -> Piece:
         """The piece for `table`, which has every one of the file's columns."""
@@ -122,14 +126,24 @@ class Recording:
             start += last - first + sum(within.values())
 
 
+def info_of(signals: Iterable[Column], sample_rate: float, name: str = "default") -> StreamInfo:
+    names, units, types = zip(*((c.name, c.unit, c.type) for c in signals), strict=True)
+    return StreamInfo(names, sample_rate, name, units if any(units) else (), types if any(types) else ())
+
+
 def columns_of(info: StreamInfo) -> tuple[Column, ...]:
     blank = ("",) * len(info.channels)
     return tuple(map(Column, info.channels, info.units or blank, info.types or blank))
 
 
+def piece_rows(columns: int) -> int:
+    """How many rows of this width to handle at a time."""
+    return max(1, _PIECE_VALUES // columns)
+
+
 def row_ranges(rows: int, columns: int) -> Iterator[tuple[int, int]]:
     """The first and last row of each piece in which to read a table."""
-    step = max(1, PIECE_VALUES // columns)
+    step = piece_rows(columns)
     return ((first, min(first + step, rows)) for first in range(0, rows, step))
 
 

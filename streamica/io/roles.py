@@ -1,4 +1,4 @@
-"""Which columns are signals and which pass through, judged by their names and values."""
+"""What a column is, judged by its name and values: a signal of some type, or one to pass through."""
 
 import re
 from collections.abc import Sequence
@@ -6,10 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamica.io.clock import unix_unit
 from streamica.io.recording import Column
 from streamica.montage import positions
 
-IDLE = ("constant", "empty")
+_BIOSIGNALS = ("eeg", "eog", "ecg", "emg")
+_MOST_VOLTS = 0.005  # EEG that swings more than this is in microvolts
 _TIME_OF = (
     r"elapsed|rel\w*|abs\w*|unix|epoch|lsl|utc|local|system|device|host|sample|sampling|recording|date|packet"
 )
@@ -83,6 +85,13 @@ def _electrodes(names: list[str]) -> np.ndarray:
     return placed & (certain or ({"c3", "c4"} <= found and "c1" not in found))
 
 
+def lsl_column(label: str, unit: str, kind: str) -> Column:
+    """A channel as LSL describes it, in an XDF file or live."""
+    kind = kind.lower()
+    role = "marker" if kind in ("stim", "trigger", "marker", "markers") else ""
+    return Column(label, unit, kind if kind in _BIOSIGNALS else "", role)
+
+
 def by_values(values: np.ndarray, may_be_time: bool = False) -> str:
     """The role that a column's values give away: "empty", "constant", "counter", "time", "marker" or none."""
     values = values[np.isfinite(values)]
@@ -96,8 +105,8 @@ def by_values(values: np.ndarray, may_be_time: bool = False) -> str:
     steps = np.diff(values)
     is_count = low >= 0 and bool((values == np.rint(values)).all())
     advances = values[-1] > values[0] and _share(steps >= 0) > 0.97
-    if advances and any(low * unit > 9e8 and high * unit < 4e9 for unit in (1, 1e-3, 1e-6, 1e-9)):
-        return "time"  # since 1970
+    if advances and (unit := unix_unit(low)) and unit == unix_unit(high):
+        return "time"
     if is_count and (_share(steps == 1) > 0.8 or _share(steps == 2) > 0.95):
         return "counter"
     if advances and (_share(steps > 0) > 0.02 if may_be_time else _is_steady(steps)):
@@ -122,3 +131,14 @@ def _share(flags: np.ndarray) -> float:
 def _is_steady(steps: np.ndarray) -> bool:
     usual = np.median(steps)
     return len(steps) > 8 and _share(np.abs(steps - usual) < 0.3 * usual) > 0.95
+
+
+def with_eeg_units(columns: list[Column], swings: list[float]) -> list[Column]:
+    """Text exports rarely state that they hold microvolts, and MNE would assume volts. The size tells."""
+    unstated = [swing for c, swing in zip(columns, swings, strict=True) if _is_biosignal(c) and not c.unit]
+    unit = "µV" if unstated and np.median(unstated) > _MOST_VOLTS else "V"
+    return [replace(c, unit=unit) if _is_biosignal(c) and not c.unit else c for c in columns]
+
+
+def _is_biosignal(column: Column) -> bool:
+    return column.type in _BIOSIGNALS and not column.role

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from streamica.errors import InputError, ProtocolError
 from streamica.io.checkpoint import Checkpoint, decode, encode
-from streamica.io.multistream import choose_stream
+from streamica.io.selection import choose_stream
 from streamica.io.writing import staged
 
 
@@ -27,7 +27,7 @@ def load_model(path: Path, stream: str | None = None) -> Checkpoint:
     found = [_read(file) for file in sorted(path.glob("*.checkpoint"))]
     if not found:
         raise InputError(f"{path} holds no model. Name a saved model, or the folder given to --state.")
-    return found[choose_stream(path, [saved.info.name for saved in found], [0] * len(found), stream)[0]]
+    return found[choose_stream(path, [saved.info.name for saved in found], stream)[0]]
 
 
 def _read(path: Path) -> Checkpoint:

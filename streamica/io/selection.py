@@ -1,8 +1,10 @@
-"""The channels to separate, from a file's or a device's columns and the user's --channels."""
+"""What to separate: the channels that --channels chooses, and the stream that --stream chooses."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
 
 from streamica.errors import InputError
 from streamica.io.recording import Column
@@ -62,7 +64,24 @@ def _matching(names: list[str], wanted: str) -> list[str]:
     return []
 
 
+def choose_stream(
+    path: Path, names: list[str], wanted: str | None, merits: Sequence[Any] = ()
+) -> tuple[int, list[str]]:
+    """The stream that is named or numbered, or else the one of most merit; and a note of the rest."""
+    if not names:
+        raise InputError(
+            f"{path.name} holds no regularly sampled stream. Check that the device was recorded."
+        )
+    if wanted is None:
+        found = [i for i in range(len(names)) if not merits or merits[i] == max(merits)]
+    else:
+        found = [i for i, name in enumerate(names) if wanted in (name, str(i + 1))]
+    streams = ", ".join(f"{number} {name!r}" for number, name in enumerate(names, 1))
+    if len(found) != 1:
+        raise InputError(f"{path.name} holds the streams {streams}. Pass --stream with one name or number.")
+    return found[0], [f"This is stream {found[0] + 1} of {streams}; --stream chooses."] * (len(names) > 1)
+
+
 def listed(names: Sequence[str], most: int = 40) -> str:
-    return ", ".join(map(repr, names[:most])) + (
-        f" and {len(names) - most} more" if len(names) > most else ""
-    )
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more

@@ -7,11 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamica.errors import InputError, import_extra
-from streamica.io.array_writers import write_npy, write_wav
-from streamica.io.edf_writer import write_edf
-from streamica.io.fif_writer import write_fif
+from streamica.io.formats.edf.writer import write_edf
+from streamica.io.formats.fif_writer import write_fif
+from streamica.io.formats.npy import write_npy
+from streamica.io.formats.sound import write_wav
+from streamica.io.formats.text.writer import write_text
 from streamica.io.recording import Recording
-from streamica.io.text_writer import write_text
 
 WRITERS = {".edf": write_edf, ".bdf": write_edf, ".csv": write_text, ".tsv": write_text, ".txt": write_text}
 WRITERS |= {".npy": write_npy, ".wav": write_wav, ".fif": write_fif}

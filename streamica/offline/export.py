@@ -6,11 +6,10 @@ import numpy as np
 
 from streamica.errors import InputError, import_extra
 from streamica.io.checkpoint import Checkpoint
-from streamica.io.extent import with_eeg_units
-from streamica.io.fif_writer import make_info
+from streamica.io.formats.fif_writer import make_info
 from streamica.io.reading import open_recording
 from streamica.io.recording import columns_of
-from streamica.io.roles import by_name
+from streamica.io.roles import by_name, with_eeg_units
 from streamica.io.saved_models import holds_model, load_model
 from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica

@@ -9,7 +9,7 @@ from streamica.engine.removal import EYE, Removal
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.reading import open_recording
-from streamica.io.recording import PIECE_VALUES, Piece, Recording
+from streamica.io.recording import Piece, Recording, piece_rows
 from streamica.io.saved_models import load_model, save_model
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.mne_export import si_factor
@@ -88,7 +88,7 @@ def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event,
     Removal.parse(recording.info, settings.remove)  # a mistyped entry should not cost a whole pass
     if is_eeg(recording):
         settings = settings.model_copy(update={"remove": (*settings.remove, EYE)})
-    blocks = recording.blocks(max(1, PIECE_VALUES // len(recording.signals)))
+    blocks = recording.blocks(piece_rows(len(recording.signals)))
     solution = fit_recording(recording.info, settings, blocks)
     if solution.model is None:
         raise InputError(f"cannot separate {name}: {solution.events[-1].message.rstrip('.')}.")

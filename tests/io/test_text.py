@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from streamica.errors import InputError
-from streamica.io import text_cells
+from streamica.io.formats.text import cells
 from streamica.io.reading import open_recording
 
 ROWS = 600
@@ -241,8 +241,8 @@ def test_an_empty_row_is_a_missing_sample_where_nothing_else_keeps_time(read):
     ],
 )
 def test_lost_rows_are_gaps_however_the_file_is_chunked(read, monkeypatch, row, head, rate, chunk_bytes):
-    monkeypatch.setattr(text_cells, "CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr(text_cells, "_CHUNK_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(cells, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
     recording, blocks = read(table(row, head, rate, keep=lambda i: i != 100 and not 300 <= i < 350))
     assert recording.sample_rate == rate
     assert [(block.start, block.end) for block in blocks] == [(0, 100), (101, 300), (350, 600)]
@@ -281,8 +281,8 @@ def test_a_counter_that_wraps_shows_lost_packets(read):
 
 
 def test_a_column_that_starts_flat_is_still_a_signal(read, monkeypatch):
-    monkeypatch.setattr(text_cells, "CHUNK_BYTES", 1500)
-    monkeypatch.setattr(text_cells, "_CHUNK_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(cells, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
     lines = [f"{i / 10},{a},{b if i > 400 else 0},7" for i, (a, b, _) in enumerate(VALUES)]
     recording, _ = read("time,flow,pressure,gain\n" + "\n".join(lines))
     assert recording.info.channels == ("flow", "pressure")
@@ -327,8 +327,8 @@ def test_stated_rates(read, line, rate):
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_small_chunks_change_neither_samples_nor_line_numbers(read, monkeypatch, line_end):
-    monkeypatch.setattr(text_cells, "CHUNK_BYTES", 997)
-    monkeypatch.setattr(text_cells, "_CHUNK_BYTES_A_COLUMN", 0)
+    monkeypatch.setattr(cells, "CHUNK_BYTES", 997)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
     for spelling in ("comments inside", "header repeated", "padded title", "day first at midnight"):
         _, (block,) = read(SPELLINGS[spelling].replace("\n", line_end))
         np.testing.assert_allclose(block.samples, VALUES, rtol=1e-14)

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from streamica.errors import InputError
-from streamica.io.text_layout import Layout
-from streamica.io.text_lines import Lines, runs_of_lines
-from streamica.io.text_marks import COMMENT, MISSING, SPACES, split
+from streamica.io.formats.text.layout import Layout
+from streamica.io.formats.text.lines import Lines, runs_of_lines
+from streamica.io.formats.text.marks import COMMENT, MISSING, SPACES, split
 
 CHUNK_BYTES = 2**21
 _CHUNK_BYTES_A_COLUMN = 2**15  # pandas pays for each column of each chunk

@@ -1,7 +1,6 @@
-"""Lab Streaming Layer: a device as a source of blocks, and outlets for the results."""
+"""An LSL device as a source of blocks, through stalls and reconnections."""
 
 import logging
-import platform
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -11,8 +10,8 @@ import numpy as np
 
 from streamica.errors import InputError, StreamicaError, import_extra
 from streamica.io.clock import Clock
-from streamica.io.multistream import lsl_column
-from streamica.io.recording import Column
+from streamica.io.recording import Column, info_of
+from streamica.io.roles import lsl_column
 from streamica.io.selection import choose_columns
 from streamica.records import Block, StreamInfo
 
@@ -23,7 +22,7 @@ _STALL_S = 3.0  # after this much silence, look for a restarted device
 _JITTER_S = 0.25  # radio links delay stamps by this much with nothing lost
 _CATCH_UP_S = 0.1
 _HISTORY_S = 2.0
-_BUFFER_S = 60  # what liblsl queues for a slow reader, before it drops the oldest samples
+_BUFFER_S = 60  # what liblsl queues while we are busy, before it drops the oldest samples
 _BLOCK_VALUES = 2**18
 
 _log = logging.getLogger(__name__)
@@ -46,10 +45,7 @@ def open_lsl(
     chosen = [number for number, column in enumerate(columns) if not column.role]
     if not (rate := sample_rate or described.nominal_srate()):
         raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
-    names, units, types = zip(*((c.name, c.unit, c.type) for c in columns if not c.role), strict=True)
-    info = StreamInfo(
-        names, rate, name.replace("/", "-"), units if any(units) else (), types if any(types) else ()
-    )
+    info = info_of([columns[number] for number in chosen], rate, name.replace("/", "-"))
     return info, device.blocks(chosen, _Timeline(rate))
 
 
@@ -193,66 +189,3 @@ def _columns(described: Any) -> list[Column]:
         columns.append(lsl_column(*map(channel.child_value, ("label", "unit", "type"))))
         channel = channel.next_sibling("channel")
     return columns
-
-
-class Outlets:
-    """The LSL streams NAME-cleaned and NAME-sources.
-
-    An outlet cannot change its width, so NAME-sources has a column for each channel. A component keeps
-    its column for as long as it lasts, and unused columns hold zero.
-    """
-
-    def __init__(self, info: StreamInfo, cleaned: bool, sources: bool) -> None:
-        self._lsl = import_extra("pylsl", "eeg", "an LSL outlet")
-        self._info = info
-        self._columns: dict[int, int] = {}  # by component id
-        self._cleaned = self._sources = None
-        if cleaned:
-            content = "EEG" if "eeg" in info.types else "Misc"
-            types = [kind.upper() for kind in info.types]
-            self._cleaned = self._outlet("cleaned", content, label=info.channels, unit=info.units, type=types)
-        if sources:
-            self._sources = self._outlet(
-                "sources", "ICA", label=[f"IC{n}" for n in range(len(info.channels))]
-            )
-
-    def push(
-        self,
-        cleaned: np.ndarray,
-        sources: np.ndarray | None,
-        ids: Sequence[int],
-        timestamps: np.ndarray | None,
-    ) -> None:
-        """Without timestamps, the last sample is stamped with the present."""
-        stamps = self._lsl.local_clock() if timestamps is None else timestamps.tolist()
-        if self._cleaned:
-            self._cleaned.push_chunk(cleaned, stamps)
-        if self._sources and sources is not None:
-            table = np.zeros_like(cleaned)
-            table[:, self._columns_of(ids)] = sources
-            self._sources.push_chunk(table, stamps)
-
-    def close(self) -> None:
-        self._cleaned = self._sources = None
-
-    def _columns_of(self, ids: Sequence[int]) -> list[int]:
-        if self._columns.keys() != set(ids):
-            self._columns = {id_: column for id_, column in self._columns.items() if id_ in ids}
-            free = set(range(len(self._info.channels))) - set(self._columns.values())
-            for id_ in sorted(set(ids) - self._columns.keys()):
-                self._columns[id_] = id_ if id_ in free else min(free)
-                free.remove(self._columns[id_])
-        return [self._columns[id_] for id_ in ids]
-
-    def _outlet(self, kind: str, content: str, **metadata: Sequence[str]) -> Any:
-        name, count = f"{self._info.name}-{kind}", len(self._info.channels)
-        # A lasting source id lets readers find the outlet again after the daemon restarts.
-        source_id = f"streamica:{platform.node()}:{name}"
-        described = self._lsl.StreamInfo(name, content, count, self._info.sample_rate, "double64", source_id)
-        channels = described.desc().append_child("channels")
-        for number in range(count):
-            channel = channels.append_child("channel")
-            for key, values in metadata.items():
-                if values:
-                    channel.append_child_value(key, values[number])
-        return self._lsl.StreamOutlet(described, max_buffered=_BUFFER_S)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from streamica.errors import InputError
 from streamica.io.clock import CONTEXT_ROWS, Clock, Counter, fit_clock, fit_counter, merge_gaps
+from streamica.io.formats.text.cells import Chunk
+from streamica.io.formats.text.marks import MISSING
+from streamica.io.formats.text.times import UNIT_NAMES, Stamps, time_unit
 from streamica.io.recording import Column
 from streamica.io.roles import words
 from streamica.io.selection import listed
-from streamica.io.text_cells import Chunk
-from streamica.io.text_marks import MISSING
-from streamica.io.text_times import UNIT_NAMES, Stamps, time_unit
 
 
 @dataclass(frozen=True)

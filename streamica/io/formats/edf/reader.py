@@ -5,10 +5,8 @@ discontinuous records to itself, and MNE joins such records silently.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -16,13 +14,9 @@ from typing import BinaryIO
 import numpy as np
 
 from streamica.errors import InputError
+from streamica.io.formats.edf.header import calibration, read_header, start_time
 from streamica.io.recording import Annotation, Column, Piece, Recording, row_ranges, split_at_gaps
 
-FILE_FIELDS = {"version": 8, "patient": 80, "recording": 80, "date": 8, "time": 8, "header_bytes": 8}
-FILE_FIELDS |= {"variant": 44, "records": 8, "duration": 8, "signals": 4}
-SIGNAL_FIELDS = {"label": 16, "transducer": 80, "unit": 8, "physical_min": 8, "physical_max": 8}
-SIGNAL_FIELDS |= {"digital_min": 8, "digital_max": 8, "prefilter": 80, "samples": 8, "reserved": 32}
-RANGE_FIELDS = ("physical_min", "physical_max", "digital_min", "digital_max")
 _ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
 _ANNOTATION_LIST = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]+))?\x14([^\x00]*)")
 
@@ -41,13 +35,7 @@ class _Records:
 
 
 def open_edf(path: Path) -> Recording:
-    with path.open("rb") as file:
-        (header,) = _fields(file, FILE_FIELDS, 1)
-        if header["version"] != "0" and not header["version"].endswith("BIOSEMI"):
-            raise InputError(f"{path.name} does not begin with an EDF or BDF header. Check its format.")
-        if path.stat().st_size < 256 * (int(header["signals"] or 0) + 1):
-            raise InputError(f"{path.name} ends within its header. Export or copy it again.")
-        signals = _fields(file, SIGNAL_FIELDS, int(header["signals"]))
+    header, signals = read_header(path)
     records = _locate_records(path, header, signals)
     duration = float(header["duration"])
     columns = tuple(
@@ -73,26 +61,9 @@ def open_edf(path: Path) -> Recording:
         expected_rows=round(records.count * duration * max((c.rate or 0 for c in columns), default=0)),
         annotations=tuple(replace(note, onset=note.onset - first) for note in annotations),
         notes=tuple(notes),
-        started=_started(header, first),
+        started=start_time(header, first),
         edf_header=header,
     )
-
-
-def calibration(signal: Mapping[str, str]) -> tuple[float, float]:
-    """The gain and offset that turn a signal's stored integers into its unit."""
-    low, high, digital_low, digital_high = (float(signal[key].replace(",", ".")) for key in RANGE_FIELDS)
-    if digital_low == digital_high or low == high:
-        return 1.0, 0.0  # uncalibrated, as marker channels often are
-    gain = (high - low) / (digital_high - digital_low)
-    return gain, high - gain * digital_high
-
-
-def _fields(file: BinaryIO, widths: dict[str, int], count: int) -> list[dict[str, str]]:
-    """The header stores each field for every signal before the next field."""
-    table = [
-        [file.read(width).decode("latin-1").strip(" \0") for _ in range(count)] for width in widths.values()
-    ]
-    return [dict(zip(widths, row, strict=True)) for row in zip(*table, strict=True)]
 
 
 def _locate_records(path: Path, header: dict[str, str], signals: list[dict[str, str]]) -> _Records:
@@ -130,14 +101,6 @@ def _read_annotations(records: _Records, duration: float) -> tuple[dict[int, flo
                     if text
                 ]
     return onsets, annotations
-
-
-def _started(header: dict[str, str], first_onset: float) -> datetime | None:
-    with suppress(ValueError):  # anonymised files have no valid date
-        started = datetime.strptime(header["date"] + header["time"], "%d.%m.%y%H.%M.%S")
-        year = started.year + 100 if started.year < 1985 else started.year
-        return started.replace(year=year) + timedelta(seconds=first_onset)
-    return None
 
 
 def _pieces(

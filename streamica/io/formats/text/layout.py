@@ -7,9 +7,10 @@ from itertools import islice, pairwise
 from statistics import mode
 
 from streamica.errors import InputError
+from streamica.io.clock import unix_unit
+from streamica.io.formats.text.header import Header, find_header, stated_rates, step_rates, unit_in
+from streamica.io.formats.text.marks import COMMENT, DATE_OR_TIME, SEPARATORS, find_marks, kind_of, split
 from streamica.io.recording import Column
-from streamica.io.text_header import Header, find_header, stated_rates, step_rates, unit_in
-from streamica.io.text_marks import COMMENT, DATE_OR_TIME, SEPARATORS, find_marks, kind_of, split
 
 _SAMPLE_LINES = 20
 _SAMPLE_CHARS = 2000
@@ -158,4 +159,4 @@ def _rate_under_start(rows: list[list[str]], shape: _Shape) -> float:
     if len(cells) < 2:
         return 0
     start, rate = (float(cell.replace(",", ".").replace("\u2212", "-")) for cell in cells)
-    return rate if 9e8 < start < 4e9 and 0 < rate < 1e5 else 0
+    return rate if unix_unit(start) == 1 and 0 < rate < 1e5 else 0

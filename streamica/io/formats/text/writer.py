@@ -13,7 +13,6 @@ _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
 
 
 def write_text(recording: Recording, path: Path) -> list[Column]:
-    """Returns the columns that were written."""
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     columns = [column for column in recording.columns if not column.rate]
     adds_time = not any(column.role == "time" for column in columns)  # it keeps the rate and the gaps

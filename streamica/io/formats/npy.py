@@ -1,6 +1,5 @@
-"""Reading the formats that hold little but samples: NPY, and WAV and its kin."""
+"""NPY: one array, with no sample rate and no gaps."""
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -9,23 +8,9 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from streamica.errors import InputError
 from streamica.io import roles
-from streamica.io.recording import Column, Piece, Recording
+from streamica.io.extent import nameless_columns, without_gaps
+from streamica.io.recording import Column, Recording
 from streamica.settings import MAX_CHANNELS
-
-
-def open_sound(path: Path) -> Recording:
-    import soundfile
-
-    sound = soundfile.info(path)
-    columns = (Column(""),) * sound.channels
-    return Recording(path, columns, sound.samplerate, _sound_pieces, expected_rows=sound.frames)
-
-
-def _sound_pieces(recording: Recording) -> Iterator[Piece]:
-    import soundfile
-
-    with soundfile.SoundFile(recording.path) as sound:
-        yield from recording.pieces_of(lambda first, last: sound.read(last - first, always_2d=True), {})
 
 
 def open_npy(path: Path) -> Recording:
@@ -40,7 +25,7 @@ def open_npy(path: Path) -> Recording:
     names = stored.dtype.names or ("",) * table.shape[1]
     if len(names) > 4 * MAX_CHANNELS:
         raise InputError(f"{path.name} has {len(names)} channels. Save at most {MAX_CHANNELS}.")
-    rows = partial(_npy_rows, path, table)
+    rows = partial(_rows, path, table)
     found = [roles.by_values(values.astype(float)) for values in rows(0, min(len(table), 1000)).T]
     # So short a look shows a time or a count, but not that a quiet channel is no signal.
     columns = [
@@ -52,7 +37,7 @@ def open_npy(path: Path) -> Recording:
     )
 
 
-def _npy_rows(path: Path, table: np.memmap, first: int, last: int) -> np.ndarray:
+def _rows(path: Path, table: np.memmap, first: int, last: int) -> np.ndarray:
     """Read rather than mapped, or every page that was seen would stay in this process's memory."""
 
     def values(start: int, count: int) -> np.ndarray:
@@ -64,3 +49,17 @@ def _npy_rows(path: Path, table: np.memmap, first: int, last: int) -> np.ndarray
     if table.flags.c_contiguous:
         return values(first * width, (last - first) * width).reshape(-1, width)
     return np.array([values(column * length + first, last - first) for column in range(width)]).T
+
+
+def write_npy(recording: Recording, path: Path) -> list[Column]:
+    columns, rows = nameless_columns(recording, path), 0
+    header = {"descr": "<f8", "fortran_order": False, "shape": (0, len(columns))}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)  # NumPy leaves room for the row count to grow
+        for piece in without_gaps(recording):
+            table = recording.table(piece, columns)
+            file.write(np.ascontiguousarray(table, "<f8").data)
+            rows += len(table)
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (rows, len(columns))})
+    return columns

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from streamica.io.ascii_names import ascii_names
-from streamica.io.edf import RANGE_FIELDS, calibration
-from streamica.io.edf_fields import header_bytes, is_plus, number_field, signal_ranges
-from streamica.io.extent import Extent, Span, measure, padding, with_eeg_units
+from streamica.io.extent import Extent, Span, measure, padding
+from streamica.io.formats.ascii_names import ascii_names
+from streamica.io.formats.edf.header import RANGE_FIELDS, calibration, header_bytes, is_plus, number_field
+from streamica.io.formats.edf.ranges import signal_ranges
 from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
+from streamica.io.roles import with_eeg_units
 
-MISSING = "BAD_missing"
+_MISSING = "BAD_missing"
 _MOST_SHORT_RECORDS = 200_000  # other programs read a great many tiny records slowly
 
 
 def write_edf(recording: Recording, path: Path) -> list[Column]:
-    """Returns the columns that were written."""
     kind, width = ("BDF", 3) if path.suffix.lower() == ".bdf" else ("EDF", 2)
     extent = measure(recording)
     rows = _record_rows(recording, extent)
@@ -100,7 +100,7 @@ class _AnnotationLists:
         self._sample_s = float(number_field(rows / rate)) / rows
         self._width = width
         self.records = sum(map(len, self._starts))
-        marks = [(span, MISSING) for span in missing] + [(span, SKIP) for span in pads]
+        marks = [(span, _MISSING) for span in missing] + [(span, SKIP) for span in pads]
         notes = [Annotation(first / rate, (last - first) / rate, text) for (first, last), text in marks]
         notes = sorted([*recording.annotations, *notes], key=lambda note: note.onset)
         self._shares: dict[int, bytes] = {}

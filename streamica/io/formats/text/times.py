@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from streamica.io.clock import unix_unit
 from streamica.io.recording import Column
 from streamica.io.roles import words
 
@@ -30,7 +31,7 @@ def time_unit(column: Column, first: float, step: float, rate: float | None, is_
             return stated
     if rate and (fitting := next((unit for unit in _UNITS if abs(step * unit * rate - 1) < 0.1), None)):
         return fitting
-    if since_1970 := next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 9e8 < first * unit < 4e9), None):
+    if since_1970 := unix_unit(first):
         # A device's own clock passes through this range too, and then implies an absurd rate.
         return since_1970 if step * since_1970 < (0.05 if is_eeg else 2000) else None
     if 30_000 < first < 70_000 and ("date" in words(column.name) or step < 2e-5):

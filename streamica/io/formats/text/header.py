@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from streamica.errors import InputError
-from streamica.io.text_marks import COMMENT, SPACES, kind_of, split
+from streamica.io.formats.text.marks import COMMENT, SPACES, kind_of, split
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,4}/.{1,4}|[°º\ufffd].?|deg.?|rad|%|-|a\.?u\.?|units?|counts?|adu|lsb|rpm|bpm|min|mmhg"

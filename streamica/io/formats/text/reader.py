@@ -1,10 +1,10 @@
-"""Reading delimited text as devices and spreadsheets write it."""
+"""A text table as a recording."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,26 +12,20 @@ import pandas as pd
 
 from streamica.errors import InputError
 from streamica.io import roles
+from streamica.io.formats.text.cells import Chunk, chunks
+from streamica.io.formats.text.columns import judge_columns
+from streamica.io.formats.text.layout import find_layout
+from streamica.io.formats.text.lines import Lines, runs_of_lines
+from streamica.io.formats.text.timing import Timing, find_timing, refuse_mixed_rates
 from streamica.io.recording import Column, Piece, Recording, split_at_gaps
 from streamica.io.selection import listed
-from streamica.io.text_cells import Chunk, chunks
-from streamica.io.text_layout import find_layout
-from streamica.io.text_lines import Lines, runs_of_lines
-from streamica.io.text_marks import MISSING
-from streamica.io.text_timing import Timing, find_timing, refuse_mixed_rates
 from streamica.settings import MAX_CHANNELS
 
 _LAYOUT_BYTES = (2**15, 2**20)  # the second is for long lines, or very many above the data
 _LAYOUT_LINES = 100
 _LONGEST_LINE = 32 * MAX_CHANNELS
 _MOST_SENSORS = 64
-_RATE_ROWS = 4000
 _RESHAPE = "Save it with a row a sample, a column a channel."
-_LOOKS_LIKE_A_DATE = re.compile(
-    r"\W*(\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}\b|(\d+ days )?\d+:\d\d|\d{4}-\d\d-\d\dT)"
-)
-_LOOKS_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*([eEdD][-+]?\d+)?[^\d:]{0,5}")
-_SHORT_TIME_NAME = re.compile(r"ts?([\W_]+\w{0,7}s\W?)?|m?s", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?totals?|sum|summe|mean|average|avg|min|max|std", re.IGNORECASE)
 
 
@@ -44,7 +38,7 @@ def open_text(path: Path, sample_rate: float | None, has_chosen: bool) -> Record
     reader = chunks(path, top.offset + sum(map(len, above)), layout)
     head = next(reader)
     _refuse_other_shapes(head)
-    columns = _with_slower(head, _with_roles(head, reader))
+    columns = judge_columns(head, reader)
     if not (sample_rate and has_chosen):
         refuse_mixed_rates(head, columns)
     timing = find_timing(head, columns, sample_rate)
@@ -92,62 +86,6 @@ def _refuse_other_shapes(head: Chunk) -> None:
                     f"the rows of {head.name} take turns among {listed(list(names), 4)} in column "
                     f"{column.name or number!r}. {_RESHAPE}"
                 )
-
-
-def _with_roles(head: Chunk, rest: Iterator[Chunk]) -> list[Column]:
-    """Judge by its values each column whose name says nothing, following a flat one until it moves."""
-    columns = [_judged(head, i) for i in range(len(head.cells))]
-    # A dead sensor among its like is still a channel.
-    families = {roles.words(column.name) for column in columns if column.name and not column.role}
-    for i, column in enumerate(columns):
-        if column.role in roles.IDLE and column.name and roles.words(column.name) in families:
-            columns[i] = replace(column, role="")
-    idle = [i for i, column in enumerate(columns) if column.role in roles.IDLE]
-    while idle and (chunk := next(rest, None)):
-        for i in idle:
-            if (later := _judged(chunk, i)).role != "empty":
-                columns[i] = later
-        idle = [i for i in idle if columns[i].role in roles.IDLE]
-    return columns
-
-
-def _with_slower(head: Chunk, columns: list[Column]) -> list[Column]:
-    """Set aside slower sensors. A named one that holds its values is taken as meant, unless beside EEG."""
-    signals = {i: head.parse(i)[0][:_RATE_ROWS] for i, column in enumerate(columns) if not column.role}
-    is_eeg = sum(columns[i].type == "eeg" for i in signals) > 1
-    slower = {
-        i
-        for i, values in signals.items()
-        if not columns[i].type
-        and (is_eeg or not columns[i].name or np.isnan(values).mean() > 0.4)
-        and roles.is_slower(values)
-    }
-    if len(signals) - len(slower) < 2:
-        return columns
-    return [replace(column, role="other rate") if i in slower else column for i, column in enumerate(columns)]
-
-
-def _judged(chunk: Chunk, index: int) -> Column:
-    column, cells = chunk.layout.columns[index], chunk.cells[index]
-    if cells.dtype.kind not in "fiu":
-        stripped = (str(cell).strip() for cell in cells[pd.notna(cells)])
-        sample = list(islice((cell for cell in stripped if cell not in MISSING), 50))
-        if 2 * sum(bool(_LOOKS_LIKE_A_DATE.match(cell)) for cell in sample) > len(sample):
-            return replace(column, role="time", is_text=True)
-        if 2 * sum(bool(_LOOKS_LIKE_A_NUMBER.fullmatch(cell)) for cell in sample) < len(sample):
-            return replace(column, role=column.role or "text", is_text=True)
-        column = replace(column, is_text=False)
-    if column.role not in ("", "counter", "marker") or (column.type and not column.role):
-        return column
-    values, unread = chunk.parse(index)
-    if column.role:  # an "index" may be a finger, and a "marker" may be a point that a camera follows
-        some = values[:200]
-        is_measured = np.mean((some > np.floor(some)) & (some != np.roll(some, 1))) > 0.8
-        return replace(column, role=roles.by_values(values)) if is_measured else column
-    if 2 * np.count_nonzero(unread) > len(unread):
-        return column  # refused when it is read, unless --channels leaves it out
-    may_be_time = (index == 0 and not column.name) or bool(_SHORT_TIME_NAME.fullmatch(column.name))
-    return replace(column, role=roles.by_values(values, may_be_time))
 
 
 def _pieces(head: Chunk, timing: Timing, recording: Recording) -> Iterator[Piece]:

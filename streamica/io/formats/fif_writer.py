@@ -8,10 +8,11 @@ from typing import IO, Any
 import numpy as np
 
 from streamica.errors import import_extra
-from streamica.io.ascii_names import ascii_names
-from streamica.io.extent import measure, with_eeg_units, without_gaps
-from streamica.io.mne_formats import FIFF_UNITS
+from streamica.io.extent import measure, without_gaps
+from streamica.io.formats.ascii_names import ascii_names
+from streamica.io.formats.mne_reader import FIFF_UNITS
 from streamica.io.recording import SKIP, Column, Recording
+from streamica.io.roles import with_eeg_units
 from streamica.mne_export import si_factor
 from streamica.montage import positions
 
@@ -59,7 +60,6 @@ def _on_sphere(x: float, y: float) -> tuple[float, float, float]:
 
 
 def write_fif(recording: Recording, path: Path) -> list[Column]:
-    """Returns the columns that were written."""
     mne = import_extra("mne", "eeg", "writing FIF")
     extent, rate = measure(recording), recording.sample_rate
     numeric = [c for c in recording.columns if extent.ranges[c.name].is_numeric and not c.is_text]
@@ -73,8 +73,7 @@ def write_fif(recording: Recording, path: Path) -> list[Column]:
     # MNE asks for samples by position, while a recording gives them in order, so they wait in a file.
     with TemporaryFile(dir=path.parent) as spool:
         for piece in without_gaps(recording):
-            values = recording.values(piece)
-            table = np.column_stack([values[column.name] for column in columns]) * factors
+            table = recording.table(piece, columns) * factors
             table[:, is_stim] = np.nan_to_num(table[:, is_stim])
             is_padding = any(first <= piece.start < last for first, last in extent.gaps)
             spool.write(np.zeros_like(table) if is_padding else table)

@@ -1,0 +1,5 @@
+"""One module or folder a file format.
+
+`open_*` gives a `Recording` as the file has it, which `reading.open_recording` completes. `write_*` returns
+the columns that the format could hold.
+"""

@@ -1,0 +1,1 @@
+"""EDF, BDF and their "+" forms."""

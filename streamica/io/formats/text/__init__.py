@@ -1,0 +1,10 @@
+"""Delimited text, as devices and spreadsheets write it.
+
+`reader` takes a file through these steps:
+
+1. `lines` cuts it into runs of whole lines.
+2. `layout` finds where the data begin, with `marks` for the separator and `header` for the lines above.
+3. `cells` parses each run into a chunk of columns.
+4. `columns` tells the signals from the rest by their cells.
+5. `timing` finds the sample rate and the gaps, with `times` to read a time column.
+"""
