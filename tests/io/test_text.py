@@ -49,6 +49,7 @@ PLAIN = table()
 SPELLINGS = {
     "plain": PLAIN,
     "windows": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "windows with no header": "\ufeff" + table(head="").replace("\n", "\r\n"),
     "old mac": PLAIN.replace("\n", "\r"),
     "no last line end": PLAIN.rstrip(),
     "latin-1": table("{t:.3f},{a},{b},{c},süß", "time,a (µV),b,c,note\n").encode("latin-1"),
@@ -80,6 +81,9 @@ SPELLINGS = {
     "trailing separator in rows": table("{t:.3f},{a},{b},{c},"),
     "comments inside": PLAIN.replace("\n1.000", "\n# paused, 1\n\n1.000"),
     "header repeated": PLAIN.replace("\n1.000", "\ntime,a,b,c\n1.000"),
+    "latin-1 header repeated": PLAIN.replace("\n1.000", "\ntime,a,b,c\n1.000")
+    .replace("a", "ä")
+    .encode("latin-1"),
     "typographic minus": PLAIN.replace("-", "\u2212"),
     "cut off": PLAIN + "2.400,1",
     "milliseconds": table("{ms:g},{a},{b},{c}", "Time (ms),a,b,c\n"),
@@ -241,7 +245,7 @@ def test_an_empty_row_is_a_missing_sample_where_nothing_else_keeps_time(read):
     ],
 )
 def test_lost_rows_are_gaps_however_the_file_is_chunked(read, monkeypatch, row, head, rate, chunk_bytes):
-    monkeypatch.setattr(cells, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES", chunk_bytes)
     monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
     recording, blocks = read(table(row, head, rate, keep=lambda i: i != 100 and not 300 <= i < 350))
     assert recording.sample_rate == rate
@@ -281,7 +285,7 @@ def test_a_counter_that_wraps_shows_lost_packets(read):
 
 
 def test_a_column_that_starts_flat_is_still_a_signal(read, monkeypatch):
-    monkeypatch.setattr(cells, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES", 1500)
     monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
     lines = [f"{i / 10},{a},{b if i > 400 else 0},7" for i, (a, b, _) in enumerate(VALUES)]
     recording, _ = read("time,flow,pressure,gain\n" + "\n".join(lines))
@@ -327,7 +331,7 @@ def test_stated_rates(read, line, rate):
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_small_chunks_change_neither_samples_nor_line_numbers(read, monkeypatch, line_end):
-    monkeypatch.setattr(cells, "CHUNK_BYTES", 997)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES", 997)
     monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
     for spelling in ("comments inside", "header repeated", "padded title", "day first at midnight"):
         _, (block,) = read(SPELLINGS[spelling].replace("\n", line_end))

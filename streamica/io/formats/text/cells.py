@@ -16,7 +16,7 @@ from streamica.io.formats.text.layout import Layout
 from streamica.io.formats.text.lines import Lines, runs_of_lines
 from streamica.io.formats.text.marks import COMMENT, MISSING, SPACES, split
 
-CHUNK_BYTES = 2**21
+_CHUNK_BYTES = 2**21
 _CHUNK_BYTES_A_COLUMN = 2**15  # pandas pays for each column of each chunk
 _BLANK = {"", " "}  # the second where a space follows each separator
 _MISSING = MISSING | _BLANK
@@ -36,6 +36,10 @@ class Chunk:
     @property
     def name(self) -> str:
         return self.lines.path.name
+
+    def following(self) -> Iterator["Chunk"]:
+        """The rest of the file."""
+        return chunks(self.lines.path, self.lines.end, self.layout)
 
     def numbers(self, column: int) -> np.ndarray:
         """A column as float64, with NaN where a value is missing."""
@@ -66,7 +70,7 @@ class Chunk:
 
 def chunks(path: Path, offset: int, layout: Layout) -> Iterator[Chunk]:
     """The chunks of the file from byte `offset` on."""
-    for lines in runs_of_lines(path, offset, max(CHUNK_BYTES, _CHUNK_BYTES_A_COLUMN * layout.fields)):
+    for lines in runs_of_lines(path, offset, max(_CHUNK_BYTES, _CHUNK_BYTES_A_COLUMN * layout.fields)):
         if b"\0" in lines.raw:  # pandas would end the cell there without a word
             number = next(number for number, line in lines.numbered() if "\0" in line)
             raise InputError(f"line {number} of {path.name} holds NUL bytes. Delete that line.")
@@ -77,16 +81,20 @@ def chunks(path: Path, offset: int, layout: Layout) -> Iterator[Chunk]:
 
 def _without_remarks(lines: Lines, layout: Layout) -> Lines:
     """Blank the comments and repeated headers, which keeps the line numbers."""
-    # Looking for one byte is far quicker than looking for a pattern.
-    letters = [next((c for c in line if c.isalpha() and c not in "eE"), "#") for line in layout.header_lines]
-    has_comment = any(mark in lines.raw for mark in b"#%`") or (b"/" in lines.raw and b"//" in lines.raw)
-    headers = [line for line, c in zip(layout.header_lines, letters, strict=True) if c.encode() in lines.raw]
-    if not (has_comment or any(header.encode() in lines.raw for header in headers)):
+    has_comment = any(_holds(lines.raw, mark) for mark in ("#", "%", "`", "//"))
+    headers = [line for line in layout.header_lines if _holds(lines.raw, line.partition("\ufffd")[0])]
+    if not (has_comment or headers):
         return lines
     text = COMMENT.sub("", lines.text)
     for header in headers:
         text = re.sub(f"^\ufeff?{re.escape(header)}$", "", text, flags=re.MULTILINE)
     return replace(lines, raw=text.encode())
+
+
+def _holds(raw: bytes, text: str) -> bool:
+    """Looking for one byte is far quicker than looking for several, so try one that no number has."""
+    rare = next((char for char in text if char.isalpha() and char not in "eE"), text[:1])
+    return rare.encode() in raw and text.encode() in raw
 
 
 def _parse(lines: Lines, layout: Layout) -> Chunk:

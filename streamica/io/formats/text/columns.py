@@ -1,7 +1,6 @@
 """Which columns of a text table are signals, judged by their cells where their names do not tell."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -22,7 +21,7 @@ _LOOKS_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*([eEdD][-+]?\d+)?[^\d:]{0
 _SHORT_TIME_NAME = re.compile(r"ts?([\W_]+\w{0,7}s\W?)?|m?s", re.IGNORECASE)
 
 
-def judge_columns(head: Chunk, rest: Iterator[Chunk]) -> list[Column]:
+def judge_columns(head: Chunk) -> list[Column]:
     """The columns with their roles. One that is flat in the `head` is followed until it moves."""
     columns = [_judged(head, i) for i in range(len(head.cells))]
     # A dead sensor among its like is still a channel.
@@ -31,6 +30,7 @@ def judge_columns(head: Chunk, rest: Iterator[Chunk]) -> list[Column]:
         if column.role in _IDLE and column.name and roles.words(column.name) in families:
             columns[i] = replace(column, role="")
     idle = [i for i, column in enumerate(columns) if column.role in _IDLE]
+    rest = head.following()
     while idle and (chunk := next(rest, None)):
         for i in idle:
             if (later := _judged(chunk, i)).role != "empty":

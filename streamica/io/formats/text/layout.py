@@ -11,6 +11,7 @@ from streamica.io.clock import unix_unit
 from streamica.io.formats.text.header import Header, find_header, stated_rates, step_rates, unit_in
 from streamica.io.formats.text.marks import COMMENT, DATE_OR_TIME, SEPARATORS, find_marks, kind_of, split
 from streamica.io.recording import Column
+from streamica.io.roles import by_name
 
 _SAMPLE_LINES = 20
 _SAMPLE_CHARS = 2000
@@ -22,8 +23,8 @@ class Layout:
     decimal: str
     first_line: int  # how many lines come before the data
     fields: int  # in the widest row, with the empty ones at its end
-    columns: tuple[Column, ...]  # with empty names where there is no header
-    header_lines: tuple[str, ...]
+    columns: list[Column]  # with the roles that their names imply; with no header, the names are empty
+    header_lines: list[str]
     stated_rates: set[float]
 
     def describe(self) -> str:
@@ -67,10 +68,10 @@ def find_layout(name: str, lines: list[str]) -> Layout:
         rates, first = {rate}, first + 2
     width = max(width, _width(header.names))
     names, units, kinds = header.names + [""] * width, header.units + [""] * width, kinds + [set()] * width
-    columns = tuple(
-        Column(names[i], units[i] or unit_in(names[i]), is_text=kinds[i] == {"text"}) for i in range(width)
+    columns = by_name(
+        [Column(names[i], units[i] or unit_in(names[i]), is_text=kinds[i] == {"text"}) for i in range(width)]
     )
-    return Layout(separator, decimal, first, max(width, *map(len, rows)), columns, tuple(header.lines), rates)
+    return Layout(separator, decimal, first, max(width, *map(len, rows)), columns, header.lines, rates)
 
 
 def _filled(lines: list[str], start: int = 0) -> Iterator[int]:

@@ -1,7 +1,7 @@
-"""A text file in runs of whole lines, with any line end. They stay bytes, which is what pandas parses."""
+"""A text file in runs of whole lines. They stay bytes for pandas: decoding first costs up to a third more."""
 
-import codecs
 import gzip
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,13 @@ from pathlib import Path
 @dataclass(frozen=True, eq=False)
 class Lines:
     path: Path
-    offset: int
+    offset: int  # in bytes
     end: int
     raw: bytes
 
     @property
     def text(self) -> str:
-        return self.raw.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+        return io.TextIOWrapper(io.BytesIO(self.raw), "utf-8-sig", "replace").read()
 
     def numbered(self) -> list[tuple[int, str]]:
         """The lines that are not blank, numbered. It reads the file again: use it for messages."""
@@ -34,9 +34,7 @@ def runs_of_lines(path: Path, offset: int, size: int) -> Iterator[Lines]:
     """About `size` bytes at a time, from `offset` on. Only a longer line than that is cut."""
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
         file.seek(offset)
-        if offset == 0 and file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
-        offset, rest = file.tell(), b""
+        rest = b""
         while raw := rest + file.read(size):
             cut = _last_line_end(raw) if len(raw) == len(rest) + size else len(raw)
             yield Lines(path, offset, offset + cut, raw[:cut])

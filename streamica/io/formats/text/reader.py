@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from streamica.errors import InputError
-from streamica.io import roles
 from streamica.io.formats.text.cells import Chunk, chunks
 from streamica.io.formats.text.columns import judge_columns
 from streamica.io.formats.text.layout import find_layout
@@ -33,12 +31,10 @@ def open_text(path: Path, sample_rate: float | None, has_chosen: bool) -> Record
     """`has_chosen` tells that the user named the channels."""
     top = _top(path)
     layout = find_layout(path.name, top.text.split("\n"))
-    layout = replace(layout, columns=tuple(roles.by_name(layout.columns)))
     above = top.raw.splitlines(keepends=True)[: layout.first_line]
-    reader = chunks(path, top.offset + sum(map(len, above)), layout)
-    head = next(reader)
+    head = next(chunks(path, sum(map(len, above)), layout))
     _refuse_other_shapes(head)
-    columns = judge_columns(head, reader)
+    columns = judge_columns(head)
     if not (sample_rate and has_chosen):
         refuse_mixed_rates(head, columns)
     timing = find_timing(head, columns, sample_rate)
@@ -91,11 +87,11 @@ def _refuse_other_shapes(head: Chunk) -> None:
 def _pieces(head: Chunk, timing: Timing, recording: Recording) -> Iterator[Piece]:
     chosen = [i for i, column in enumerate(recording.columns) if not column.role]
     start = 0
-    for chunk, gaps in timing.with_gaps(chain([head], chunks(recording.path, head.lines.end, head.layout))):
+    for chunk, gaps in timing.with_gaps(chain([head], head.following())):
         before_last, last = (str(chunk.cells[0][row]).strip(" :") for row in (len(chunk.rows) - 2, -1))
         if _SUMMARY.fullmatch(last) and last != before_last:
             raise chunk.refusal(-1, 0, "a sample but a summary")
-        samples = np.array([chunk.numbers(i) for i in chosen]).T.copy()
+        samples = np.column_stack([chunk.numbers(i) for i in chosen])
         others = {c.name: _passed(chunk, i, c) for i, c in enumerate(recording.columns) if c.role}
         yield from split_at_gaps(Piece(start, samples, others), gaps)
         start += len(samples) + sum(gaps.values())
