@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -81,6 +81,15 @@ def fields_of(record: Any, without: str = "") -> Fields:
         for field in dataclasses.fields(record)
         if field.name != without
     }
+
+
+def cut(block: Block, most_bytes: int) -> Iterator[Block]:
+    """`block` in the fewest pieces that hold `most_bytes` of float64 samples and timestamps, or one row."""
+    samples, times = block.samples, block.timestamps
+    rows = max(1, most_bytes // (8 * (samples.shape[1] + (times is not None))))
+    for first in range(0, len(samples), rows):
+        span = slice(first, first + rows)
+        yield Block(block.start + first, samples[span], None if times is None else times[span])
 
 
 def block_fields(block: Block, after: int) -> Fields:

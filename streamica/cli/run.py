@@ -40,7 +40,7 @@ from streamica.cli import _options
 @click.option("--keys", type=_options.PATH, metavar="DIR", help="Encrypt, and admit only these clients.")
 @click.option("--token-file", type=_options.PATH, metavar="FILE", help="The page's token.")
 @click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster.")
-@click.option("--workers", type=int, metavar="N", help="Solves at a time.  [default: one a core]")
+@click.option("--workers", type=int, metavar="N", help="Solves at a time.  [default: one a core, at least 2]")
 @click.option("--solver", type=click.Choice(["jacobi", "labica"]), help="[default: jacobi]")
 @click.option("--contrast", metavar="NAME", help="The Jacobi solver's contrast.  [default: sica]")
 @click.option("--window-s", type=float, metavar="S", help="[default: from the channel count and rate]")

@@ -76,6 +76,15 @@ class Config(Options):
     def _only_own_keys(self, streams: dict[str, Settings]) -> dict[str, dict[str, Any]]:
         return {name: own.model_dump(exclude_unset=True) for name, own in streams.items()}
 
+    @property
+    def input_is_file(self) -> bool:
+        return self.input is not None and not self.input.startswith(_LIVE_INPUTS)
+
+    @property
+    def is_replay(self) -> bool:
+        """Whether the daemon ends with its file."""
+        return self.input_is_file and not self.listen
+
     def settings_for(self, stream: str, requested: dict[str, Any] | None = None) -> Settings:
         """[settings], overlaid by what the stream's producer requested and then by [streams.NAME]."""
         own = self.streams.get(stream, Settings()).model_dump(exclude_unset=True)

@@ -103,7 +103,7 @@ class _Table:
         )
         if eyes:
             self._console.print(f"Blinks were found unaided, and removed: component {', '.join(eyes)}.")
-        self._console.print("Next: streamica run --input YOUR_RECORDING.edf --http 127.0.0.1:8080")
+        self._console.print("Next: streamica run --input YOUR_RECORDING.edf --http 127.0.0.1:7480")
 
     def _row(self, seconds: float, version: str, state: str, transfer: np.ndarray) -> None:
         ratio, recovered = sir_db(transfer), np.sum(matched_sir_db(transfer) > _RECOVERED_DB)

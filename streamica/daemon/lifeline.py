@@ -40,7 +40,7 @@ class Lifeline:
         notify_systemd("READY=1\nWATCHDOG=1")
         if not self._ready:
             self._ready = True
-            log_endpoints(news.get("endpoints", {}) | ({"page": news["url"]} if "url" in news else {}))
+            log_endpoints(news.get("endpoints", {}))
 
 
 class SupervisedLifeline(Lifeline):

@@ -3,22 +3,41 @@
 import gc
 import os
 import signal
+import sys
 from importlib import import_module
+from pathlib import Path
 
 import zmq
 
-from streamica.daemon.config import Config
-from streamica.daemon.lifeline import Lifeline
-from streamica.errors import InputError
+from streamica.daemon.config import Config, load_config
+from streamica.daemon.lifeline import Lifeline, SupervisedLifeline
+from streamica.daemon.logs import start_logging
+from streamica.errors import InputError, StreamicaError
 from streamica.net import sockets
-from streamica.net.security import Guard, daemon_key
+from streamica.net.keys import daemon_key
+from streamica.net.security import Guard
 
 _LINKS = {"gateway": ["moments"], "moments": ["moments", "solver"], "solver": ["solver"]}
 # When the cores are full, refits give way to learning, and learning to samples.
 _NICENESS = {"moments": 3, "solver": 6, "dashboard": 6}
 
 
-def run_stage(name: str, config: Config, lifeline: Lifeline) -> None:
+def run_alone(name: str, config_file: Path | None) -> None:
+    start_logging(name)
+    _run(name, load_config(config_file), Lifeline())
+
+
+def run_supervised(name: str) -> None:
+    lifeline = SupervisedLifeline()
+    start_logging(name, lifeline.log_level)
+    try:
+        _run(name, Config.model_validate_json(lifeline.config_json), lifeline)
+    except StreamicaError as error:
+        lifeline.beat(error=str(error))  # the supervisor prints it, once
+        sys.exit(1)
+
+
+def _run(name: str, config: Config, lifeline: Lifeline) -> None:
     if hasattr(os, "nice"):
         os.nice(_NICENESS.get(name, 0))
     if name == "dashboard":
@@ -42,8 +61,15 @@ def _serve_dashboard(config: Config, lifeline: Lifeline) -> None:
     from streamica.dashboard.server import serve
 
     if not config.http:
-        raise InputError('the dashboard needs an address. Set http = "127.0.0.1:8080".')
+        raise InputError('the dashboard needs an address. Set http = "127.0.0.1:7480".')
     publish = sockets.beside("", config.publish or sockets.DEFAULT_PUBLISH)
     samples = config.publish_samples and sockets.beside("", config.publish_samples)
     key = daemon_key(config.keys) if config.keys else None
-    serve(config.http, publish, samples, key, config.token_file, lambda url: lifeline.beat(url=url))
+    serve(
+        config.http,
+        publish,
+        samples,
+        key,
+        config.token_file,
+        lambda url: lifeline.beat(endpoints={"page": url}),
+    )

@@ -14,8 +14,6 @@ from streamica.daemon.config import Config, Stages
 from streamica.daemon.lifeline import log_endpoints, notify_systemd
 from streamica.errors import StreamicaError
 
-Endpoints = dict[str, str]
-
 _STAGES = ("gateway", "moments", "solver")
 _LOOK_S = 0.1
 _STARTUP_S = 600.0  # the first run compiles kernels
@@ -41,7 +39,7 @@ class Supervisor:
         """Safe in a signal handler and from another thread."""
         self._stopping = True
 
-    def run(self, ready: Callable[[Endpoints], object] = lambda _: None) -> None:
+    def run(self, ready: Callable[[dict[str, str]], object] = lambda _: None) -> None:
         """`ready` is given the gateway's endpoints, and the page's address, once they can be reached."""
         with tempfile.TemporaryDirectory(prefix="streamica-") as folder:
             config = self._config.model_copy(update={"stages": _links(self._config.stages, folder)})
@@ -59,7 +57,7 @@ class Supervisor:
                 for child in self._children.values():
                     child.kill(_GRACE_S)
 
-    def _await_endpoints(self, config: Config, folder: str) -> Endpoints | None:
+    def _await_endpoints(self, config: Config, folder: str) -> dict[str, str] | None:
         if not self._await(gateway := self._children["gateway"]):
             return None
         endpoints = gateway.news["endpoints"]
@@ -67,7 +65,7 @@ class Supervisor:
             return endpoints
         page = Child("dashboard", config.model_copy(update=endpoints), folder, self._woken.set)
         self._children[page.name] = page
-        return endpoints | {"page": page.news["url"]} if self._await(page) else None
+        return endpoints | page.news["endpoints"] if self._await(page) else None
 
     def _await(self, child: Child) -> bool:
         while not child.ever_ready and self._watch():
@@ -127,10 +125,10 @@ class Supervisor:
 
 
 @contextmanager
-def running(config: Config) -> Iterator[Endpoints]:
+def running(config: Config) -> Iterator[dict[str, str]]:
     """A daemon beside the calling program, for as long as the block lasts."""
     supervisor = Supervisor(config)
-    endpoints: Future[Endpoints] = Future()
+    endpoints: Future[dict[str, str]] = Future()
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(supervisor.run, endpoints.set_result)
         try:

@@ -1,22 +1,46 @@
-"""A published message as one line, for people or for programs."""
+"""`streamica watch`: each published message as one line, for people or for programs."""
 
+import itertools
 import json
+import sys
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamica import wire
 from streamica.daemon.logs import printable
-from streamica.net.subscriber import Message, Missed
+from streamica.net.sockets import no_answer
+from streamica.net.subscriber import Message, Missed, Subscriber
 from streamica.records import Block, Event, Model, StreamInfo
 
+_PATIENCE_S = 3.0
 
-def text_line(message: Message) -> str:
+
+def watch(
+    endpoint: str, stream: str | None, key: Path | None, samples: bool, as_json: bool, count: int | None
+) -> None:
+    """Print until a replay finishes, or `count` models have come."""
+    kinds = ["status", "stream", "model", "event", *(["sources", "cleaned"] if samples else [])]
+    line, models = _json_line if as_json else _text_line, 0
+    with Subscriber(endpoint, kinds=kinds, stream=stream, key=key) as subscriber:
+        first = subscriber.receive(_PATIENCE_S)
+        if not first and not subscriber.finished:
+            print(f"{no_answer(endpoint, _PATIENCE_S)} Still waiting.", file=sys.stderr)
+        for message in itertools.chain([first] if first else [], subscriber):
+            if message.kind != "status":
+                print(line(message), flush=True)
+            models += message.kind == "model"
+            if models == count:
+                return
+
+
+def _text_line(message: Message) -> str:
     return printable(f"{message.stream or 'daemon'}  {message.kind:<7}  {_summary(message)}")
 
 
-def json_line(message: Message) -> str:
+def _json_line(message: Message) -> str:
     value = wire.fields_of(message.value, without="resume")
     version = {} if message.version is None else {"version": message.version}
     return json.dumps({"topic": message.kind, "stream": message.stream} | version | value, default=_listed)

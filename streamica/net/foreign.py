@@ -1,6 +1,7 @@
 """Samples from a ZeroMQ publisher that exists already: `sub:ENDPOINT?topic=PREFIX&format=FORMAT&key=FILE`."""
 
 import io
+import itertools
 import json
 import logging
 import threading
@@ -17,8 +18,8 @@ from streamica.net import sockets
 from streamica.net.security import connect
 from streamica.records import Block, StreamInfo
 
-FORMATS = ("msgpack", "json", "npy", "float32", "float64", "int16", "int32")
-
+_BARE_FORMATS = ("float32", "float64", "int16", "int32")
+_FORMATS = ("msgpack", "json", "npy", *_BARE_FORMATS)
 _OPTIONS = ("topic", "format", "key")
 _QUEUED_MESSAGES = 10_000
 _POLL_MS = 200
@@ -42,13 +43,8 @@ def open_publisher(
     _log.info("waiting for samples from %s", endpoint)
     blocks = _blocks(socket, reader, stop)
     for first in blocks:
-        return reader.info(), _after(first, blocks)
+        return reader.info(), itertools.chain([first], blocks)
     raise InputError(f"stopped before any samples came from {endpoint}.")
-
-
-def _after(first: Block, rest: Iterator[Block]) -> Iterator[Block]:
-    yield first
-    yield from rest
 
 
 def _blocks(socket: zmq.Socket, reader: "_Reader", stop: threading.Event) -> Iterator[Block]:
@@ -70,9 +66,9 @@ class _Reader:
     """The last frame holds the samples. Only the first topic that brings any is followed."""
 
     def __init__(self, form: str, channels: tuple[str, ...], sample_rate: float | None) -> None:
-        if form not in FORMATS:
-            raise InputError(f"sub: has no format {form!r}. It has {', '.join(FORMATS)}.")
-        if form in FORMATS[3:] and not (channels and sample_rate):
+        if form not in _FORMATS:
+            raise InputError(f"sub: has no format {form!r}. It has {', '.join(_FORMATS)}.")
+        if form in _BARE_FORMATS and not (channels and sample_rate):
             raise InputError(
                 f"bare {form} values do not describe themselves. Pass --channels and --sample-rate."
             )
@@ -128,7 +124,7 @@ class _Reader:
                     value = msgpack.unpackb(body)
                 except ValueError:
                     raise ProtocolError(
-                        f"it is not msgpack. Add ?format= and one of {', '.join(FORMATS)}."
+                        f"it is not msgpack. Add ?format= and one of {', '.join(_FORMATS)}."
                     ) from None
             case "json":
                 value = json.loads(body)

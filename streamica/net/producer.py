@@ -51,12 +51,10 @@ class Producer:
         timeout: float = 60.0,
         **settings: Any,
     ) -> None:
-        names = (
-            wire.numbered_channels(int(channels))
-            if isinstance(channels, int | np.integer)
-            else tuple(channels)
-        )
-        self.info = StreamInfo(names, float(sample_rate), wire.check_name(name), tuple(units), tuple(types))
+        if isinstance(channels, int | np.integer):
+            channels = wire.numbered_channels(int(channels))
+        wire.check_name(name)
+        self.info = StreamInfo(tuple(channels), float(sample_rate), name, tuple(units), tuple(types))
         self.position = 0  # the index of the next sample to send
         self.acknowledged = 0  # the daemon has published, and recorded, every sample before this index
         self._hello = wire.fields_of(self.info, without="name") | {
@@ -82,10 +80,7 @@ class Producer:
     def send(self, samples: ArrayLike, timestamps: ArrayLike | None = None, start: int | None = None) -> None:
         """Send (samples, channels). A `start` past `position` is a gap. Waits while the daemon is behind."""
         block = self._checked(samples, timestamps, self.position if start is None else int(start))
-        rows = self._block_bytes // (8 * (len(self.info.channels) + 1))
-        for piece in (
-            block.split(rows) if len(block.samples) > rows else [block] if block.samples.size else []
-        ):
+        for piece in wire.cut(block, self._block_bytes):
             frames = wire.encode("block", self.info.name, wire.block_fields(piece, self.position))
             if not self._unacknowledged:
                 self._heard = time.monotonic()  # no answer was owed until now

@@ -33,7 +33,7 @@ class Publisher:
         )
         self.held: deque[wire.Frames] = deque()
         self.overflows = 0
-        self._lossless = lossless
+        self.lossless = lossless
         self._prefixes: set[bytes] = set()
         self._wanted: dict[tuple[str, str], bool] = {}
         self._retained: dict[tuple[str, str], wire.Fields] = {}
@@ -68,7 +68,7 @@ class Publisher:
     def flush(self) -> None:
         while self.held:
             if not sockets.send(self.socket, self.held[0]):
-                if self._lossless:
+                if self.lossless:
                     return
                 # ZeroMQ now passes over the full queue, until its subscriber has emptied half of it.
                 self.overflows += 1

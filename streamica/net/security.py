@@ -2,7 +2,7 @@
 
 import ipaddress
 import logging
-import socket as sockets
+import socket as plain_sockets
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +10,6 @@ import zmq
 
 from streamica.errors import InputError
 from streamica.net.keys import Key, allowed_clients, daemon_key, read_key
-
-__all__ = ["Guard", "connect", "daemon_key", "is_loopback"]
 
 _DOMAIN = "streamica"
 _log = logging.getLogger(__name__)
@@ -133,7 +131,7 @@ def _is_port(text: str) -> bool:
 
 
 def _check_ipc_path(path: str) -> None:
-    if not zmq.has("ipc") or not hasattr(sockets, "AF_UNIX"):
+    if not zmq.has("ipc") or not hasattr(plain_sockets, "AF_UNIX"):
         raise InputError("this system has no ipc endpoints. Use tcp://127.0.0.1:PORT.")
     if path.startswith("@"):
         raise InputError(f"ipc://{path} has no file permissions, so any user could connect. Name a file.")
@@ -147,7 +145,7 @@ def _refuse_taken_path(path: Path) -> None:
         return
     if not path.is_socket():
         raise InputError(f"cannot listen on ipc://{path}: that would replace a file. Choose another path.")
-    with sockets.socket(sockets.AF_UNIX) as probe:
+    with plain_sockets.socket(plain_sockets.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
             probe.connect(str(path))

@@ -11,6 +11,7 @@ from streamica import Separator, wire
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.ingest import Ingest
+from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.last_models import LastModels
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.registry import Registry
@@ -31,9 +32,9 @@ def gateway():
         config, publisher = Config.checked(values), Publisher(context)
         outputs = Outputs(publisher, publisher, None, config.lsl)
         made = SimpleNamespace(sent=[], gone=set())
-        made.lanes = Registry(config, outputs, LastModels(None, post=None), Host(context, "moments"))
+        made.registry = Registry(config, outputs, LastModels(None, post=None), Host(context, "moments"))
         made.ingest = Ingest(
-            config, made.lanes, lambda peer, reply: made.sent.append(reply) or peer not in made.gone
+            config, made.registry, lambda peer, reply: made.sent.append(reply) or peer not in made.gone
         )
         return made
 
@@ -51,17 +52,14 @@ def say(gateway, kind, peer=b"1", stream="s", **fields):
 
 
 def work(gateway):
-    while stirred := gateway.lanes.take_stirred():
-        for lane in stirred:
-            if lane.has_work:
-                lane.step()
-            gateway.lanes.advance(lane)
+    while gateway.registry.give_turns(Lane.step):
+        pass
 
 
 def report(gateway, **progress):
-    lane = gateway.lanes.get("s")
+    lane = gateway.registry.get("s")
     fields = wire.fields_of(Progress(lane.run, lane.position, True, **progress))
-    gateway.lanes.take_from_moments(*over_the_wire("progress", "s", fields))
+    gateway.registry.take_from_moments(*over_the_wire("progress", "s", fields))
     work(gateway)
 
 
@@ -89,7 +87,7 @@ def test_a_lost_block_is_asked_for_again_but_a_declared_gap_is_taken(gateway):
     with pytest.raises(TryAgain, match="Resend from 0"):
         say(gateway, "block", start=10, samples=np.ones((10, 2)))
     say(gateway, "block", start=10, after=0, samples=np.ones((10, 2)))
-    assert gateway.lanes.get("s").received == 20
+    assert gateway.registry.get("s").received == 20
 
 
 def test_a_producer_that_ignores_its_window_is_held_to_a_bound(gateway):
@@ -108,7 +106,7 @@ def test_a_name_is_taken_over_only_when_its_producer_has_gone_and_the_model_stay
         say(gateway, "hello", peer=b"2", **HELLO | {"session": "two"})
     gateway.gone.add(b"1")
     say(gateway, "hello", peer=b"2", **HELLO | {"session": "two"})
-    assert gateway.lanes.get("s").demixer.model.version == model.version
+    assert gateway.registry.get("s").demixer.model.version == model.version
     with pytest.raises(TryAgain, match="hello first"):
         say(gateway, "block", start=0, samples=np.ones((1, 2)))
 
@@ -138,7 +136,7 @@ def test_a_stream_past_a_limit_is_refused_with_the_reason(gateway, limits, hello
     gateway = gateway(limits=limits)
     with pytest.raises(StreamicaError, match=reason):
         say(gateway, "hello", **HELLO | hello)
-    assert not list(gateway.lanes)
+    assert not list(gateway.registry)
 
 
 def test_a_stream_that_cannot_be_learnt_is_closed_and_its_producer_told(gateway):
@@ -147,13 +145,13 @@ def test_a_stream_that_cannot_be_learnt_is_closed_and_its_producer_told(gateway)
     report(gateway, refusal="no memory for it.")
     gateway.ingest.expire()
     assert gateway.sent == [("refused", "s", {"reason": "no memory for it.", "retry": False})]
-    assert not list(gateway.lanes)
+    assert not list(gateway.registry)
 
 
 def test_the_configuration_has_the_last_word_on_settings(gateway):
     gateway = gateway(settings={"refit_s": 2, "notch_hz": 20}, streams={"s": {"solver": "labica"}})
     say(gateway, "hello", **HELLO, settings={"refit_s": 3, "solver": "jacobi"})
-    settings = gateway.lanes.get("s").settings
+    settings = gateway.registry.get("s").settings
     assert (settings.notch_hz, settings.refit_s, settings.solver) == (20, 3, "labica")
 
 
@@ -161,7 +159,7 @@ def test_what_ctl_asked_for_outlasts_the_producer(gateway):
     gateway = gateway()
 
     def ctl(kind, *entries):
-        return take_command(gateway.lanes, b"", kind, "", {"entries": list(entries)})[2]["removed"]
+        return take_command(gateway.registry, b"", kind, "", {"entries": list(entries)})[2]["removed"]
 
     say(gateway, "hello", **HELLO)
     report(gateway, model=(model := some_model()))

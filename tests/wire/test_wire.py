@@ -86,6 +86,18 @@ def test_a_damaged_record_raises_only_our_errors(snapshot, data):
         assert isinstance(wire.read_record(across(fields), type(record)), type(record))
 
 
+@pytest.mark.parametrize(
+    ("timed", "most_bytes", "lengths"),
+    [(False, 64, [4, 4, 2]), (True, 72, [3, 3, 3, 1]), (True, 1, [1] * 10)],
+)
+def test_a_block_is_cut_into_the_fewest_pieces_that_fit(timed, most_bytes, lengths):
+    indices = np.arange(3.0, 13)
+    pieces = list(wire.cut(Block(3, np.c_[indices, indices], indices if timed else None), most_bytes))
+    assert [len(piece.samples) for piece in pieces] == lengths
+    for piece in pieces:
+        assert piece.samples[0, 0] == piece.start and (not timed or piece.timestamps[-1] == piece.end - 1)
+
+
 def test_errors_name_the_field():
     with pytest.raises(ProtocolError, match="sample_rate is missing"):
         wire.read_record({"channels": ["a"]}, StreamInfo)

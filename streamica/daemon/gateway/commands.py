@@ -10,11 +10,11 @@ from streamica.errors import ProtocolError
 from streamica.settings import Settings
 
 
-def take_command(lanes: Registry, peer: bytes, kind: str, stream: str, fields: wire.Fields) -> Reply:
+def take_command(registry: Registry, peer: bytes, kind: str, stream: str, fields: wire.Fields) -> Reply:
     """`remove` adds entries to a stream's list. `keep` takes them off, or with no entries empties it."""
     if kind not in ("remove", "keep"):
         raise ProtocolError(f"the commands are remove and keep, not {reprlib.repr(kind)}.")
-    lane = _lane(lanes, stream)
+    lane = _lane(registry, stream)
     # An id means the same as a number and as text.
     entries = {str(entry): entry for entry in wire.read(fields, "entries", list, default=[])}
     listed = {str(entry): entry for entry in lane.settings.remove}
@@ -28,16 +28,18 @@ def take_command(lanes: Registry, peer: bytes, kind: str, stream: str, fields: w
     else:
         remove = tuple(entry for text, entry in listed.items() if entries and text not in entries)
     if remove != lane.settings.remove:
-        lanes.set_remove(lane, Settings.checked({"remove": remove}).remove)
+        registry.set_remove(lane, Settings.checked({"remove": remove}).remove)
     return "done", lane.name, {"remove": remove, "removed": lane.demixer.removed}
 
 
-def _lane(lanes: Registry, stream: str) -> Lane:
-    every = list(lanes)
-    if lane := every[0] if not stream and len(every) == 1 else lanes.get(stream):
-        return lane
+def _lane(registry: Registry, stream: str) -> Lane:
+    every = list(registry)
     if not every:
         raise ProtocolError("the daemon has no stream open. Start one first.")
+    if not stream and len(every) == 1:
+        return every[0]
+    if lane := registry.get(stream):
+        return lane
     raise ProtocolError(f"name one of the daemon's streams: {', '.join(lane.name for lane in every)}.")
 
 

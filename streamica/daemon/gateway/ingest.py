@@ -9,12 +9,11 @@ from streamica import wire
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.registry import Registry
-from streamica.daemon.gateway.requests import Reply, TryAgain
+from streamica.daemon.gateway.requests import Reply, TryAgain, refusal
 from streamica.errors import ProtocolError
 from streamica.records import StreamInfo
 
-WINDOW_BYTES = 8 * 2**20  # how much a producer may have unacknowledged
-
+_UNACKNOWLEDGED_BYTES = 8 * 2**20  # for each producer
 _TAKEOVER_S = 10.0  # silence after which a name is free, though its connection seems to stand
 _LONGEST_LABEL = 256
 
@@ -29,8 +28,8 @@ class _Session:
 class Ingest:
     """Sample indices serve as sequence numbers. `send` answers a peer, and says whether it is still there."""
 
-    def __init__(self, config: Config, lanes: Registry, send: Callable[[bytes, Reply], bool]) -> None:
-        self._config, self._lanes, self._send = config, lanes, send
+    def __init__(self, config: Config, registry: Registry, send: Callable[[bytes, Reply], bool]) -> None:
+        self._config, self._registry, self._send = config, registry, send
         self._sessions: dict[str, _Session] = {}
         self._owed: set[str] = set()
 
@@ -43,13 +42,12 @@ class Ingest:
         session = self._sessions.get(stream)
         if session and session.peer == peer and session.lane.refusal:
             raise ProtocolError(session.lane.refusal)
-        if not session or session.peer != peer or not self._is_open(session):
+        if not session or session.peer != peer or not self._registry.is_open(session.lane):
             raise TryAgain("this connection has no such stream open. Send hello first.")
         if kind == "block":
             self._block(session.lane, fields)
         else:
-            session.lane.closing = True
-            self._lanes.stir(session.lane)
+            self._registry.end(session.lane)
         return None
 
     def acknowledge(self) -> None:
@@ -65,16 +63,13 @@ class Ingest:
     def expire(self) -> None:
         """Close streams whose producers have fallen silent, and forget those that are closed."""
         for stream, session in list(self._sessions.items()):
-            if not self._is_open(session):
+            if not self._registry.is_open(session.lane):
                 if session.lane.refusal:
-                    self._send(
-                        session.peer, ("refused", stream, {"reason": session.lane.refusal, "retry": False})
-                    )
+                    self._send(session.peer, refusal(stream, session.lane.refusal))
                 self._owed.discard(stream)
                 del self._sessions[stream]
             elif session.lane.accounts.idle_s > self._config.limits.idle_s:
-                session.lane.closing = True
-                self._lanes.stir(session.lane)
+                self._registry.end(session.lane)
 
     def _hello(self, peer: bytes, stream: str, fields: wire.Fields) -> Reply:
         info = wire.read_record(fields | {"name": stream}, StreamInfo)
@@ -86,18 +81,18 @@ class Ingest:
             raise ProtocolError(f"a session, channel, unit or type is over {_LONGEST_LABEL} characters long.")
         if not 0 <= start <= wire.MAX_INDEX:
             raise ProtocolError(f"start is {start}, not between 0 and 2^62.")
-        lane, session = self._lanes.get(stream), self._sessions.get(stream)
+        lane, session = self._registry.get(stream), self._sessions.get(stream)
         if lane and not (session and session.lane is lane):
             raise ProtocolError("the daemon's own input has that name. Choose another.")
         if lane and session and lane.origin != origin and self._is_in_use(session):
             raise TryAgain("another producer is sending under that name. Choose another.")
         if not lane or (lane.origin, lane.info, lane.live) != (origin, info, live) or start > lane.received:
-            lane = self._lanes.open(info, settings, live, origin, start)
+            lane = self._registry.open(info, settings, live, origin, start)
         lane.closing = False
         lane.accounts.last_offer = time.monotonic()
         self._sessions[stream] = _Session(peer, lane, lane.position)
         self._owed.add(stream)
-        limits = {"window_bytes": WINDOW_BYTES, "block_bytes": self._config.limits.block_bytes}
+        limits = {"window_bytes": _UNACKNOWLEDGED_BYTES, "block_bytes": self._config.limits.block_bytes}
         return "welcome", stream, {"next": lane.received, "done": lane.position, **limits}
 
     def _block(self, lane: Lane, fields: wire.Fields) -> None:
@@ -112,14 +107,11 @@ class Ingest:
         if after > lane.received:
             raise TryAgain(f"a block after sample {after} is out of order. Resend from {lane.received}.")
         # Waiting samples are float64, four times the size of the smallest type that is sent.
-        if lane.waiting_bytes > 8 * WINDOW_BYTES:
+        if lane.waiting_bytes > 8 * _UNACKNOWLEDGED_BYTES:
             raise TryAgain(f"too much is unacknowledged. Wait, then resend from {lane.received}.")
         lane.closing = False
-        self._lanes.offer(lane, block)
+        self._registry.offer(lane, block)
         self._owed.add(lane.name)
-
-    def _is_open(self, session: _Session) -> bool:
-        return self._lanes.get(session.lane.name) is session.lane
 
     def _is_in_use(self, session: _Session) -> bool:
         lane = session.lane

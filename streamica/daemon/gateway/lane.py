@@ -1,5 +1,6 @@
 """One stream inside the gateway: its waiting samples, its model and its accounts. No sockets."""
 
+import contextlib
 import secrets
 import time
 from collections import deque
@@ -13,7 +14,9 @@ from streamica.daemon.gateway.accounts import Accounts
 from streamica.daemon.gateway.backlog import Backlog
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.demixer import Demixer
-from streamica.engine.schedule import check_interval
+from streamica.engine.schedule import check_interval, window_bytes
+from streamica.errors import InputError
+from streamica.io.checkpoint import Checkpoint
 from streamica.net.publisher import LARGEST_BLOCK_BYTES
 from streamica.records import Block, Event, Model, StreamInfo
 from streamica.settings import Settings
@@ -46,9 +49,12 @@ class Lane:
         self.newest: Model | None = None  # ahead of the demixer's model while its checkpoint is written
         self.backlog = Backlog(start, live)
         self.accounts = Accounts(info.sample_rate)
+        self.window_bytes = window_bytes(info, settings)
+        self._configured_remove = list(settings.remove)
         self._interval = check_interval(info, settings)
         self._waiting: deque[tuple[Iterator[Block], Block, float]] = deque()
-        self._checked = self._settled = start
+        self._checked = start  # the last index at which a refit may have fallen due
+        self._settled = start  # the samples before this index will lead to no further model
 
     @property
     def finished(self) -> bool:
@@ -104,7 +110,6 @@ class Lane:
         return progress.model
 
     def adopt(self, model: Model) -> list[Event]:
-        self.newest = self.newest or model
         self.accounts.adopted(self.position)
         return self.demixer.adopt(model)
 
@@ -112,11 +117,21 @@ class Lane:
         self.demixer.set_remove(remove)
         self.settings = self.settings.model_copy(update={"remove": remove})
 
+    def checkpoint(self, model: Model) -> Checkpoint:
+        extras = {"remove": list(self.settings.remove), "configured_remove": self._configured_remove}
+        return Checkpoint(self.info, model, extras)
+
+    def resume(self, kept: Checkpoint) -> None:
+        """What `ctl` asked for stands until the configuration's own list changes."""
+        self.newest = kept.model
+        if kept.extras.get("configured_remove") == self._configured_remove:
+            with contextlib.suppress(InputError):
+                self.set_remove(tuple(kept.extras["remove"]))
+
     def _is_settled(self, index: int) -> bool:
         return self._settled >= index and self.newest is self.demixer.model
 
     def _pieces(self, block: Block) -> Iterator[Block]:
         """Cut at each check, and small enough to publish, which also keeps a heavy stream's turn short."""
-        rows = LARGEST_BLOCK_BYTES // block.samples[0].nbytes
         for piece in block.split(self._interval):
-            yield from piece.split(rows) if len(piece.samples) > rows else [piece]
+            yield from wire.cut(piece, LARGEST_BLOCK_BYTES)

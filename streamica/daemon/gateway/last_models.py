@@ -14,17 +14,20 @@ class LastModels:
     """Saves on a thread of its own, off the samples' path. `post` runs an action on the caller's thread."""
 
     def __init__(self, folder: StateFolder | None, post: Callable[[Callable[[], object]], None]) -> None:
-        self.folder = folder
+        self._folder = folder
         self._post = post
         self._away: dict[str, Checkpoint] = {}  # longest away first
         self._unsaved: dict[str, tuple[Checkpoint, Saved]] = {}
         self._saver = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
 
+    def load_all(self) -> tuple[list[Checkpoint], list[Event]]:
+        return self._folder.load_all() if self._folder else ([], [])
+
     def recall(self, info: StreamInfo) -> tuple[Checkpoint | None, list[Event]]:
         kept = self._away.pop(info.name, None)
         if kept and kept.info == info:
             return kept, []
-        return self.folder.load(info) if self.folder else (None, [])
+        return self._folder.load(info) if self._folder else (None, [])
 
     def keep(self, checkpoint: Checkpoint, most: int) -> list[str]:
         """Hold the model of a stream that is away. Returns the streams that were let go to make room."""
@@ -33,21 +36,21 @@ class LastModels:
 
     def save(self, checkpoint: Checkpoint, then: Saved) -> None:
         """On a slow disk, a stream's newer checkpoint takes the place of one that still waits."""
-        if not self.folder:
+        if not self._folder:
             return then([])
         name = checkpoint.info.name
-        if self._unsaved.setdefault(name, (checkpoint, then))[0] is checkpoint:
+        is_saving = name in self._unsaved
+        self._unsaved[name] = checkpoint, then
+        if not is_saving:
             self._start(name)
-        else:
-            self._unsaved[name] = checkpoint, then
 
     def close(self) -> None:
         self._saver.shutdown()
 
     def _start(self, name: str) -> None:
-        assert self.folder
+        assert self._folder
         checkpoint, then = self._unsaved[name]
-        saving = self._saver.submit(self.folder.save, checkpoint)
+        saving = self._saver.submit(self._folder.save, checkpoint)
         saving.add_done_callback(lambda _: self._post(partial(self._finish, checkpoint, then, saving.result)))
 
     def _finish(self, checkpoint: Checkpoint, then: Saved, events: Callable[[], list[Event]]) -> None:

@@ -1,6 +1,8 @@
 """Everything that leaves the gateway: to subscribers, the record, LSL outlets and the log."""
 
 import logging
+import math
+import time
 from collections.abc import Iterable
 
 from streamica import wire
@@ -11,6 +13,7 @@ from streamica.io.recorder import Recorder
 from streamica.net.publisher import Publisher
 from streamica.records import Event, Model, StreamInfo
 
+_FINISH_S = 8.0  # how long the end of a replay waits for a slow subscriber
 _log = logging.getLogger(__name__)
 
 
@@ -24,9 +27,10 @@ class Outputs:
         self.publishers = [news] if news is samples else [news, samples]
         self._lsl = lsl
         self._outlets: dict[str, Outlets] = {}
+        self._finish_by = math.inf
 
     @property
-    def held(self) -> bool:
+    def waiting(self) -> bool:
         """Whether a subscriber is being waited for."""
         return bool(self.news.held or self.samples.held)
 
@@ -42,11 +46,28 @@ class Outputs:
         return self.recorder.begin(info, origin) if self.recorder else 0
 
     def end(self, lane: Lane) -> None:
-        self.position(lane)
+        self.publish_position(lane)
         if outlets := self._outlets.pop(lane.name, None):
             outlets.close()
         if self.recorder:
             self.recorder.end(lane.name)
+
+    def finish(self, lane: Lane) -> bool:
+        """Say that the replay is over. True once the sockets may close, which waits for what they hold.
+
+        A subscriber whose queue has overflowed hears nothing until it catches up, so this may be repeated.
+        """
+        if self.waiting:
+            return False
+        now = time.monotonic()
+        self._finish_by = min(self._finish_by, now + _FINISH_S)
+        self.publish_position(lane)
+        for publisher in self.publishers:
+            publisher.publish("finished", "", {})
+            publisher.socket.linger = (
+                -1 if publisher.lossless else round(max(self._finish_by - now, 1) * 1000)
+            )
+        return not self.waiting and (now > self._finish_by or not self.overflows)
 
     def describe(self, info: StreamInfo, model: Model | None = None) -> None:
         """Tell subscribers, now and later, what a stream is and its last model."""
@@ -59,7 +80,7 @@ class Outputs:
         for publisher in self.publishers:
             publisher.forget(stream)
 
-    def model(self, lane: Lane) -> None:
+    def publish_model(self, lane: Lane) -> None:
         if model := lane.demixer.model:
             self.record_model(lane)
             self.news.retain("model", lane.name, _model_fields(lane.info, model))
@@ -68,7 +89,7 @@ class Outputs:
         if self.recorder and lane.demixer.model:
             self.recorder.write_model(lane.name, lane.demixer.model, lane.position, lane.demixer.removed)
 
-    def events(self, lane: Lane, events: Iterable[Event]) -> None:
+    def tell(self, lane: Lane, events: Iterable[Event]) -> None:
         for event in events:
             self.announce(lane.name, event)
             if self.recorder:
@@ -83,7 +104,7 @@ class Outputs:
         for event in self.recorder.take_events() if self.recorder else ():
             self.announce("", event)
 
-    def position(self, lane: Lane) -> None:
+    def publish_position(self, lane: Lane) -> None:
         """Lets a subscriber see that it missed the last samples, which no later block would reveal."""
         self.samples.publish("position", lane.name, {"end": lane.position, "version": _version(lane)})
 

@@ -18,6 +18,8 @@ from streamica.io.replay import replay
 from streamica.net.foreign import open_publisher
 from streamica.records import Block, StreamInfo
 
+_Item = StreamInfo | Block | Exception | None  # None is the end
+
 _AHEAD_BLOCKS = 16
 _AHEAD_BYTES = 4 * 2**20
 _log = logging.getLogger(__name__)
@@ -29,13 +31,12 @@ class OwnInput:
     def __init__(self, config: Config, wake: Callable[[], None], resume_at: int = 0) -> None:
         self._config, self._wake, self._resume_at = config, wake, resume_at
         self._input = str(config.input)
-        self.is_file = not self._input.startswith(("lsl:", "sub:"))
         self.lane: Lane | None = None
         self.started = False
         self._stop = threading.Event()
-        self._read: queue.Queue[StreamInfo | Block | Exception | None] = queue.Queue(_AHEAD_BLOCKS)
+        self._read: queue.Queue[_Item] = queue.Queue(_AHEAD_BLOCKS)
         self._origin = secrets.token_hex(16)
-        if self.is_file:
+        if config.input_is_file:
             path = Path(self._input)
             self._recording = open_recording(path, config.channels, config.sample_rate, config.stream)
             self._origin = f"{path.resolve()} {path.stat().st_mtime_ns}"
@@ -48,7 +49,7 @@ class OwnInput:
     def stop(self) -> None:
         self._stop.set()
 
-    def pump(self, lanes: Registry) -> None:
+    def pump(self, registry: Registry) -> None:
         """Pass on what has been read, as far as the lane has room."""
         if self.lane and self.lane.refusal:
             raise InputError(self.lane.refusal)
@@ -57,18 +58,17 @@ class OwnInput:
             if isinstance(item, Exception):
                 raise item
             if isinstance(item, StreamInfo):
-                self.lane = self._open(lanes, item)
+                self.lane = self._open(registry, item)
             elif self.lane and item:
-                lanes.offer(self.lane, item)
+                registry.offer(self.lane, item)
             elif self.lane:
-                self.lane.closing = True
-                lanes.stir(self.lane)
+                registry.end(self.lane)
 
-    def _open(self, lanes: Registry, info: StreamInfo) -> Lane:
+    def _open(self, registry: Registry, info: StreamInfo) -> Lane:
         info = dataclasses.replace(info, name=self._config.name or info.name.replace("/", "_"))
-        live = not self.is_file or self._config.speed > 0
-        start = self._resume_at if self.is_file else 0
-        lane = lanes.open(info, self._config.settings_for(info.name), live, self._origin, start)
+        live = not self._config.input_is_file or self._config.speed > 0
+        start = self._resume_at if self._config.input_is_file else 0
+        lane = registry.open(info, self._config.settings_for(info.name), live, self._origin, start)
         if lane.position and not start:
             _log.warning(
                 "the record has this file up to sample %d, so the replay goes on from there. "
@@ -88,16 +88,14 @@ class OwnInput:
 
     def _blocks(self) -> Iterator[Block]:
         config = self._config
-        if self.is_file:
+        if config.input_is_file:
             return replay(self._recording, config.speed, self.lane.position if self.lane else 0)
         scheme, _, address = self._input.partition(":")
-        if scheme == "lsl":
-            info, blocks = open_lsl(address, config.channels, config.sample_rate, self._stop)
-        else:
-            info, blocks = open_publisher(address, config.channels, config.sample_rate, self._stop)
+        opener = open_lsl if scheme == "lsl" else open_publisher
+        info, blocks = opener(address, config.channels, config.sample_rate, self._stop)
         self._put(info)
         return blocks
 
-    def _put(self, item: StreamInfo | Block | Exception | None) -> None:
+    def _put(self, item: _Item) -> None:
         self._read.put(item)
         self._wake()

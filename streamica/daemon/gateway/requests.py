@@ -26,6 +26,10 @@ class TryAgain(ProtocolError):
     """A refusal that need not be final."""
 
 
+def refusal(stream: str, reason: str, retry: bool = False) -> Reply:
+    return "refused", stream, {"reason": reason, "retry": retry}
+
+
 class Requests:
     """A socket that anyone who may connect can write to."""
 
@@ -51,20 +55,19 @@ class Requests:
             kind, stream, fields = wire.decode(frames[1:], _MOST_ITEMS)
             reply = handle(peer, kind, stream, fields)
         except Exception as error:
-            reply = self._refusal(stream, error)
+            reply = self._refuse(stream, error)
         if reply:
             self.send(peer, reply)
 
-    def _refusal(self, stream: str, error: Exception) -> Reply:
+    def _refuse(self, stream: str, error: Exception) -> Reply:
         self.refused += 1
         foreseen = isinstance(error, StreamicaError)
-        reason = (str(error) if foreseen else f"the daemon could not act on it ({error!r}).")[
-            :_LONGEST_REASON
-        ]
+        reason = str(error) if foreseen else f"the daemon could not act on it ({error!r})."
+        reason = reason[:_LONGEST_REASON]
         if (now := time.monotonic()) - self._logged_at > _LOG_INTERVAL_S:
             self._logged_at = now
             about = f" for {stream}" if stream else ""
             _log.warning(
                 "refused a message%s (%d so far): %s", about, self.refused, reason, exc_info=not foreseen
             )
-        return "refused", stream, {"reason": reason, "retry": isinstance(error, TryAgain)}
+        return refusal(stream, reason, retry=isinstance(error, TryAgain))

@@ -12,14 +12,13 @@ from streamz import Stream
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.endpoints import Endpoints
-from streamica.daemon.gateway.farewell import Farewell
 from streamica.daemon.gateway.ingest import Ingest
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.last_models import LastModels
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.own_input import OwnInput
 from streamica.daemon.gateway.registry import Registry
-from streamica.daemon.gateway.status import Reporter
+from streamica.daemon.gateway.status import Status
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.logs import Tally
 from streamica.daemon.loop import Loop
@@ -45,22 +44,16 @@ class _Gateway:
     ) -> None:
         self._config, self._lifeline = config, lifeline
         self._loop = loop = Loop()
-        self._feed = (
-            OwnInput(config, loop.post, lifeline.inherited.get("position", 0)) if config.input else None
-        )
-        self._is_replay = bool(self._feed and self._feed.is_file and not config.listen)
-        lossless = self._is_replay and config.wait_for_subscriber
-        self._doors = doors = Endpoints(
-            config, context, guard, lifeline.inherited.get("endpoints", {}), lossless
-        )
+        inherited = lifeline.inherited
+        self._input = OwnInput(config, loop.post, inherited.get("position", 0)) if config.input else None
+        self._endpoints = endpoints = Endpoints(config, context, guard, inherited.get("endpoints", {}))
         folder = stack.enter_context(StateFolder(config.state)) if config.state else None
         recorder = stack.enter_context(Recorder(config.record)) if config.record else None
-        memory = stack.enter_context(closing(LastModels(folder, loop.post)))
-        self._outputs = outputs = Outputs(doors.news, doors.samples, recorder, config.lsl)
-        self._lanes = lanes = Registry(config, outputs, memory, doors.moments)
-        self._ingest = Ingest(config, lanes, doors.producers.send)
-        self._status = Reporter(lanes, outputs, doors, folder, lifeline.restarts, self._is_replay)
-        self._farewell = Farewell(outputs, lossless)
+        last_models = stack.enter_context(closing(LastModels(folder, loop.post)))
+        self._outputs = outputs = Outputs(endpoints.news, endpoints.samples, recorder, config.lsl)
+        self._registry = registry = Registry(config, outputs, last_models, endpoints.moments)
+        self._ingest = Ingest(config, registry, endpoints.producers.send)
+        self._status = Status(registry, outputs, endpoints, folder, lifeline.restarts, config.is_replay)
         self._joined_by = math.inf
         self._faults = Tally()
 
@@ -69,12 +62,12 @@ class _Gateway:
         applied.sink(outputs.record_samples)  # first: what was published is never missing from the record
         applied.sink(outputs.publish_samples)
         applied.sink(outputs.push_to_outlets)
-        reports = from_moments.map(doors.moments.accept).flatten()
-        reports.sink(lambda report: lanes.take_from_moments(*report))
+        reports = from_moments.map(endpoints.moments.accept).flatten()
+        reports.sink(lambda report: registry.take_from_moments(*report))
 
-        loop.read(doors.producers.socket, partial(doors.producers.take, self._ingest.take))
-        loop.read(doors.commands.socket, partial(doors.commands.take, partial(take_command, lanes)))
-        loop.read(doors.moments.socket, from_moments.emit)
+        loop.read(endpoints.producers.socket, partial(endpoints.producers.take, self._ingest.take))
+        loop.read(endpoints.control.socket, partial(endpoints.control.take, partial(take_command, registry)))
+        loop.read(endpoints.moments.socket, from_moments.emit)
         for publisher in outputs.publishers:
             loop.read(publisher.socket, publisher.take_subscription)
         loop.every(BEAT_S, self._beat)
@@ -82,24 +75,18 @@ class _Gateway:
         loop.every(_TICK_S, self._tick)
 
     def run(self) -> None:
-        if self._feed:
-            self._feed.pump(self._lanes)
-        if not self._is_replay:
-            self._lanes.restore()
+        if self._input:
+            self._input.pump(self._registry)
+        if not self._config.is_replay:
+            self._registry.restore()
         self._loop.run(self._work)
-        if self._feed:
-            self._feed.stop()
+        if self._input:
+            self._input.stop()
 
     def _work(self) -> bool:
-        """Give one turn to each lane that may have work."""
-        if self._feed:
-            self._feed.pump(self._lanes)
-        stirred = [] if self._outputs.held else self._lanes.take_stirred()
-        for lane in stirred:
-            if lane.has_work:
-                self._take_turn(lane)
-            self._lanes.advance(lane)
-        return bool(stirred)
+        if self._input:
+            self._input.pump(self._registry)
+        return not self._outputs.waiting and self._registry.give_turns(self._take_turn)
 
     def _take_turn(self, lane: Lane) -> None:
         try:
@@ -107,19 +94,20 @@ class _Gateway:
         except Exception as error:  # one stream's fault must not end the others
             if self._faults.add():
                 _log.exception("%s: a block could not be processed", lane.name)
-                self._outputs.events(lane, [Event("fault", lane.position, f"a block was lost to {error!r}")])
+                self._outputs.tell(lane, [Event("fault", lane.position, f"a block was lost to {error!r}")])
 
     def _tick(self) -> None:
         self._ingest.acknowledge()
         for publisher in self._outputs.publishers:
             publisher.flush()
-        if not (feed := self._feed):
+        if not self._input:
             return
         # A file can wait for the other stages and for subscribers. A device cannot.
-        if not feed.started and (not feed.is_file or self._all_have_joined()):
-            feed.start()
-        ended = self._is_replay and feed.lane and not feed.lane.refusal and not any(self._lanes)
-        if ended and feed.lane and self._farewell.say(feed.lane):
+        if not self._input.started and (not self._config.input_is_file or self._all_have_joined()):
+            self._input.start()
+        lane = self._input.lane
+        ended = lane and not lane.refusal and not self._registry.is_open(lane)
+        if self._config.is_replay and lane and ended and self._outputs.finish(lane):
             self._lifeline.beat(finished=True)
             self._loop.stop()
 
@@ -132,9 +120,9 @@ class _Gateway:
     def _keep_house(self) -> None:
         self._ingest.expire()
         self._outputs.announce_record_trouble()
-        self._lanes.flush_paused()
+        self._registry.flush_paused()
         self._status.publish()
 
     def _beat(self) -> None:
-        lane = self._feed.lane if self._feed else None
-        self._lifeline.beat(endpoints=self._doors.endpoints, position=lane.position if lane else 0)
+        lane = self._input.lane if self._input else None
+        self._lifeline.beat(endpoints=self._endpoints.bound, position=lane.position if lane else 0)

@@ -14,21 +14,21 @@ from streamica.wire import Fields
 _log = logging.getLogger(__name__)
 
 
-class Reporter:
+class Status:
     """Gathers the gateway's figures, and those that the other stages send with their greetings."""
 
     def __init__(
         self,
-        lanes: Registry,
+        registry: Registry,
         outputs: Outputs,
-        doors: Endpoints,
+        endpoints: Endpoints,
         folder: StateFolder | None,
         restarts: int,
         is_replay: bool,
     ) -> None:
-        self._lanes, self._outputs, self._doors, self._folder = lanes, outputs, doors, folder
+        self._registry, self._outputs, self._endpoints, self._folder = registry, outputs, endpoints, folder
         self._restarts, self._is_replay = restarts, is_replay
-        self._moments = doors.moments
+        self._moments = endpoints.moments
         self._began = time.monotonic()
         self._overloaded = False
 
@@ -38,15 +38,15 @@ class Reporter:
         return {"moments": moments, "solver": solver | {"alive": solver["alive"] and moments["alive"]}}
 
     def publish(self) -> None:
-        if self._outputs.held:
+        if self._outputs.waiting:
             return
-        streams = {lane.name: _stream_status(lane) for lane in self._lanes}
+        streams = {lane.name: _stream_status(lane) for lane in self._registry}
         self._note_overload([name for name, stream in streams.items() if stream["overloaded"]])
         recorder = self._outputs.recorder
         status = {
             "uptime_s": time.monotonic() - self._began,
             "overloaded": self._overloaded,
-            "refused_messages": self._doors.producers.refused + self._doors.commands.refused,
+            "refused_messages": self._endpoints.producers.refused + self._endpoints.control.refused,
             "subscriber_overflows": self._outputs.overflows,
             "checkpoint_failures": self._folder.failures if self._folder else 0,
             "record_lost_samples": recorder.lost_samples if recorder else 0,
@@ -55,13 +55,13 @@ class Reporter:
                 "gateway": {"alive": True, "restarts": self._restarts, "pid": os.getpid()},
                 **self.stages(),
             },
-            "endpoints": self._doors.endpoints,
+            "endpoints": self._endpoints.bound,
             "replay": self._is_replay,
             "streams": streams,
         }
         self._outputs.news.retain("status", "", status)
-        for lane in self._lanes:
-            self._outputs.position(lane)
+        for lane in self._registry:
+            self._outputs.publish_position(lane)
 
     def _note_overload(self, streams: list[str]) -> None:
         if streams and not self._overloaded:

@@ -30,7 +30,10 @@ class Dispatch:
             self._send(job)
         elif not learning.solving:
             self._promised.discard(learning)
-            (self._due.add if learning.wants_solver else self._due.discard)(learning)
+            if learning.wants_solver:
+                self._due.add(learning)
+            else:
+                self._due.discard(learning)
 
     def forget(self, learning: Learning) -> None:
         self._due.discard(learning)

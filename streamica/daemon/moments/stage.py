@@ -3,6 +3,7 @@
 import threading
 import time
 from functools import partial
+from typing import NamedTuple
 
 import zmq
 from streamz import Stream
@@ -30,6 +31,13 @@ def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard
     _Moments(gateway, solver, lifeline).run()
 
 
+class _Done(NamedTuple):
+    """A stream has done a chore."""
+
+    learning: Learning
+    progress: Progress | None
+
+
 class _Moments:
     def __init__(self, gateway: Guest, solver: Host, lifeline: Lifeline) -> None:
         self._gateway, self._solver, self._lifeline = gateway, solver, lifeline
@@ -44,10 +52,7 @@ class _Moments:
         from_gateway.map(gateway.accept).flatten().starmap(self._take).filter(None).sink(self._queue)
         solved = from_solver.map(solver.accept).flatten().starmap(self._dispatch.take)
         solved.filter(self._is_open).sink(self._give_turn)
-        done = self._done.filter(lambda done: self._is_open(done[0]))
-        done.filter(lambda done: done[1]).sink(lambda done: self._report(done[0].name, done[1]))
-        done.pluck(0).sink(self._dispatch.follow)
-        done.pluck(0).sink(self._queue)
+        self._done.filter(lambda done: self._is_open(done.learning)).sink(self._follow_up)
 
         loop.read(gateway.socket, from_gateway.emit)
         loop.read(solver.socket, from_solver.emit)
@@ -78,12 +83,10 @@ class _Moments:
                 known = old.model if old and old.opening.info == opening.info else None
                 self._streams[stream] = Learning(opening, known)
             except Exception as error:  # one stream's fault must not end the others
-                reason = (
-                    str(error) if isinstance(error, StreamicaError) else f"it cannot be learnt ({error!r})."
-                )
-                return self._report(
-                    stream, Progress(opening.run, opening.start, settled=True, refusal=reason)
-                )
+                foreseen = isinstance(error, StreamicaError)
+                reason = str(error) if foreseen else f"it cannot be learnt ({error!r})."
+                self._report(stream, Progress(opening.run, opening.start, settled=True, refusal=reason))
+                return
         self._streams[stream].reopen(opening)
 
     def _close(self, stream: str) -> None:
@@ -114,14 +117,20 @@ class _Moments:
             self._aside[learning] = time.monotonic() + 10 * learning.patience_s
             threading.Thread(target=self._do_aside, args=[learning], daemon=True).start()
         else:
-            self._done.emit((learning, learning.do_chore()))
+            self._done.emit(_Done(learning, learning.do_chore()))
 
     def _do_aside(self, learning: Learning) -> None:
-        self._loop.post(partial(self._come_back, learning, learning.do_chore()))
+        self._loop.post(partial(self._come_back, _Done(learning, learning.do_chore())))
 
-    def _come_back(self, learning: Learning, progress: Progress | None) -> None:
-        del self._aside[learning]
-        self._done.emit((learning, progress))
+    def _come_back(self, done: _Done) -> None:
+        del self._aside[done.learning]
+        self._done.emit(done)
+
+    def _follow_up(self, done: _Done) -> None:
+        if done.progress:
+            self._report(done.learning.name, done.progress)
+        self._dispatch.follow(done.learning)
+        self._queue(done.learning)
 
     def _report(self, stream: str, progress: Progress) -> None:
         self._gateway.send("progress", stream, wire.fields_of(progress))

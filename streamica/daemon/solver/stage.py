@@ -58,10 +58,8 @@ def _answer(job: _Job) -> tuple[str, wire.Fields]:
     stream = job.snapshot.info.name
     if error := job.future.exception():
         _log.error("%s: a solve failed", stream, exc_info=error)
-        solution = Solution(
-            None, (Event("solve_failed", job.snapshot.end, f"the last model stays: {error}"),)
-        )
-        solve_s = time.monotonic() - job.began
+        failure = Event("solve_failed", job.snapshot.end, f"the last model stays: {error}")
+        solution, solve_s = Solution(None, (failure,)), time.monotonic() - job.began
     else:
         solution, solve_s = job.future.result()
     return stream, {"job": job.number, "solution": solution, "solve_s": solve_s}
