@@ -8,6 +8,7 @@ from streamica.engine.baseline import History
 
 _FADE_S = 0.1
 _FEWEST_FADE_SAMPLES = 8
+_MOST_TICKS = 32  # cleaned in one go
 _GATE_SHARE = 0.15  # of a typical blink: the level at which the gate starts to open
 _GATE_SPREADS = (1.0, 3.0)  # the bounds on that level
 _CLOSING_S = 0.4
@@ -34,11 +35,11 @@ class Artefacts:
 class _Gate:
     """Passes the blink signal while it stands out. Opens at once, stays open a while, and closes slowly."""
 
-    def __init__(self, taps: np.ndarray, height: float, sample_rate: float, longest: int) -> None:
+    def __init__(self, taps: np.ndarray, height: float, sample_rate: float) -> None:
         self.openness = 0.0  # up to 2; fully open from 1
         level = np.clip(_GATE_SHARE * height, *_GATE_SPREADS)
         self._levels, self._opennesses = level * np.array([-3.0, -1, 1, 3]), np.array([2.0, 0, 0, 2])
-        self._closing = np.arange(1, longest + 1) / (_CLOSING_S * sample_rate)
+        self._closing_samples, self._closing = _CLOSING_S * sample_rate, np.empty(0)
         # Past the largest blink, less and less is passed: a spike must not reach other channels.
         self._sizes = max(_LARGEST_IN_BLINKS * height, _LARGEST_IN_SPREADS) * np.array([-2.0, -1, 1, 2])
         self._passed = self._sizes * [0, 1, 1, 0]
@@ -49,6 +50,8 @@ class _Gate:
         self._past = recent[len(signal) :]
         signal = np.correlate(recent, self._taps)
         # A running maximum that decays linearly, without a loop over samples.
+        if len(signal) > len(self._closing):
+            self._closing = np.arange(1, len(signal) + 1) / self._closing_samples
         closing = self._closing[: len(signal)]
         openness = np.interp(signal, self._levels, self._opennesses) + closing
         openness[0] = max(openness[0], self.openness)
@@ -64,21 +67,23 @@ class _Estimator:
         self.artefacts = artefacts
         self.gate = None
         if artefacts.blink_taps is not None:
-            self.gate = _Gate(artefacts.blink_taps, artefacts.blink_height, sample_rate, history.tick)
+            self.gate = _Gate(artefacts.blink_taps, artefacts.blink_height, sample_rate)
         self._history = history
         self._shares = np.arange(1, history.tick + 1)[:, None] / history.tick
         level, slope = history.levels(artefacts.filters)
         self._baseline = level + (self._shares - 1) * slope
 
-    def begin_tick(self) -> None:
-        """The baseline runs straight from where it is to the new level, so it has no steps."""
-        start, (level, _) = self._baseline[-1], self._history.levels(self.artefacts.filters)
-        self._baseline = start + self._shares * (level - start)
-
-    def estimate(self, samples: np.ndarray) -> np.ndarray:
-        """The artefacts in the next samples of the current tick."""
-        activity, phase = samples.dot(self.artefacts.filters), self._history.phase
-        activity -= self._baseline[phase : phase + len(samples)]
+    def estimate(self, samples: np.ndarray, ticks: int) -> np.ndarray:
+        """The artefacts in the samples that the history has just taken, with which so many `ticks` ended."""
+        activity, baseline = samples.dot(self.artefacts.filters), self._baseline
+        if ticks:  # the baseline runs straight from each level to the next, so it has no steps
+            levels = self._history.levels(self.artefacts.filters, ticks)[0][:, None]
+            starts = baseline[-1] if ticks == 1 else np.concatenate((baseline[None, -1:], levels[:-1]))
+            ramps = starts + self._shares * (levels - starts)
+            self._baseline = ramps[-1]
+            activity -= baseline[-len(samples) :] if ticks == 1 else np.concatenate((baseline, *ramps[:-1]))
+        else:
+            activity -= baseline[self._history.phase - len(samples) : self._history.phase]
         if self.gate:
             activity[:, -1] = self.gate.apply(activity[:, -1])
         return activity.dot(self.artefacts.patterns)
@@ -112,18 +117,19 @@ class Cleaner:
         while len(samples):
             if not self._fade_left and self._wanted is not (self._new and self._new.artefacts):
                 self._begin_fade()
-            room = min(history.tick - history.phase, self._fade_left or history.tick)
+            room = history.tick - history.phase
+            if self._fade_left:
+                room = min(room, self._fade_left)
+            elif len(samples) > room == history.tick and finite:  # else each tick fills its own holes
+                room *= min(len(samples) // room, _MOST_TICKS)
             piece, samples = samples[:room], samples[room:]
             filled = piece if finite else history.filled(piece)
-            artefacts = self._new.estimate(filled) if self._new else None
+            ticks = history.add(filled)
+            artefacts = self._new.estimate(filled, ticks) if self._new else None
             if self._fade_left:
-                artefacts = self._faded(artefacts, filled)
-            history.add(filled)
+                artefacts = self._faded(artefacts, filled, ticks)
             if artefacts is not None:
                 piece -= artefacts
-            if history.phase == 0:
-                for estimator in filter(None, (self._old, self._new)):
-                    estimator.begin_tick()
 
     def _begin_fade(self) -> None:
         old = self._new
@@ -132,9 +138,9 @@ class Cleaner:
             new.gate.openness = old.gate.openness
         self._old, self._new, self._fade_left = old, new, len(self._fade)
 
-    def _faded(self, new: np.ndarray | None, samples: np.ndarray) -> np.ndarray:
+    def _faded(self, new: np.ndarray | None, samples: np.ndarray, ticks: int) -> np.ndarray:
         share = self._fade[-self._fade_left :][: len(samples)]
-        old = self._old.estimate(samples) if self._old else 0.0
+        old = self._old.estimate(samples, ticks) if self._old else 0.0
         self._fade_left -= len(samples)
         if not self._fade_left:
             self._old = None
