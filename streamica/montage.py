@@ -12,6 +12,7 @@ _ROWS = {name: 5 - step / 2 for step, name in enumerate(_ROW_NAMES.split())}
 _ROWS |= {name.replace("c", "t"): row for name, row in _ROWS.items() if "c" in name}
 _OLD_NAMES = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8", "t1": "ft9", "t2": "ft10"}
 _OLD_NAMES |= {"a1": "t9", "a2": "t10", "m1": "tp9", "m2": "tp10", "o9": "i1", "o10": "i2"}
+_HEAD_RADIUS_M = 0.095
 _LABEL = re.compile(
     r"(?:(?:eeg|raw)[\s._:-]*)?(?P<row>[a-z]{1,3}?)(?P<number>z|\d+)(?P<half>h?)\.*"
     r"(?:\s*[-_:/]\s*(?:ref|le|re|ar|avg?|car|cz|[am][12]|a1a2))?(?:\s*[(\[].*)?"
@@ -53,6 +54,20 @@ def _position(label: re.Match[str]) -> tuple[float, float] | None:
         return side * steps / 5 * math.sin(azimuth), steps / 5 * math.cos(azimuth)
     share = steps / 4
     return side * 0.8 * share * math.sin(azimuth), row / 5 + share**2 * (0.8 * math.cos(azimuth) - row / 5)
+
+
+def on_head(places: np.ndarray) -> np.ndarray:
+    """Points (n, 3) in metres for `places` (n, 2), on a sphere whose equator runs through nasion and ears."""
+    tilt, azimuth = np.pi / 2 * np.hypot(*places.T), np.arctan2(places[:, 1], places[:, 0])
+    points = np.column_stack([np.sin(tilt) * np.cos(azimuth), np.sin(tilt) * np.sin(azimuth), np.cos(tilt)])
+    return _HEAD_RADIUS_M * points
+
+
+def from_above(points: np.ndarray) -> np.ndarray:
+    """The inverse of `on_head` for a head of any size, shrunk if some points lie below the equator."""
+    across = np.hypot(points[:, 0], points[:, 1])
+    arcs = np.arctan2(across, points[:, 2]) / (np.pi / 2)
+    return points[:, :2] * (arcs / np.maximum(across, 1e-9))[:, None] / max(1, np.nanmax(arcs))
 
 
 def scalp_fields(places: np.ndarray, values: np.ndarray, pixels: int, radius: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamica.errors import InputError, import_extra
-from streamica.montage import positions
+from streamica.montage import on_head, positions
 from streamica.records import Model, StreamInfo
 
 CLASSES = {"muscle": 1, "heart": 3, "line": 4, "channel_noise": 5}  # the network's output columns
@@ -17,7 +17,6 @@ _FEWEST_CHANNELS = 4
 _LOWEST_RATE = 100.0
 _HIGHEST_RATE = 256  # the network sees up to 100 Hz
 _TYPICAL_VOLTS = 15e-6
-_HEAD_RADIUS = 0.095
 
 
 def check(info: StreamInfo, purpose: str) -> None:
@@ -65,11 +64,9 @@ def probabilities(model: Model, rows: np.ndarray, info: StreamInfo, samples: np.
 
 
 def _describe(mne: Any, places: np.ndarray, rate: float) -> Any:
-    """An `mne.Info` with the electrodes on a sphere whose equator runs through the nasion and the ears."""
+    """An `mne.Info` with EEG channels at these places."""
     described = mne.create_info(len(places), rate, "eeg")
-    tilt, azimuth = np.pi / 2 * np.hypot(*places.T), np.arctan2(places[:, 1], places[:, 0])
-    points = np.column_stack([np.sin(tilt) * np.cos(azimuth), np.sin(tilt) * np.sin(azimuth), np.cos(tilt)])
-    by_name = dict(zip(described.ch_names, _HEAD_RADIUS * points, strict=True))
+    by_name = dict(zip(described.ch_names, on_head(places), strict=True))
     return described.set_montage(mne.channels.make_dig_montage(by_name, coord_frame="head"))
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from streamica.io.recording import Recording
 from streamica.io.writing import staged
-from streamica.montage import positions
+from streamica.montage import from_above, positions
 from streamica.offline import drawing
 from streamica.offline.derived import removed_rows, source_name
 from streamica.offline.digest import Digest, digest
@@ -63,9 +63,7 @@ def _places(recording: Recording) -> np.ndarray:
     is_eeg = np.array([column.type == "eeg" for column in recording.signals])
     measured = np.array([column.position or (np.nan,) * 3 for column in recording.signals])
     if np.isfinite(measured[is_eeg, 0]).sum() > np.isfinite(places[is_eeg, 0]).sum():
-        across = np.hypot(measured[:, 0], measured[:, 1])
-        arcs = np.arctan2(across, measured[:, 2]) / (np.pi / 2)
-        places = measured[:, :2] * (arcs / np.maximum(across, 1e-9))[:, None] / max(1, np.nanmax(arcs))
+        places = from_above(measured)
     places[~is_eeg] = np.nan
     return places if np.isfinite(places[:, 0]).sum() >= _FEWEST_MAPPED else np.full_like(places, np.nan)
 

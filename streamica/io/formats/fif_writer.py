@@ -11,12 +11,10 @@ from streamica.errors import import_extra
 from streamica.io.extent import measure, without_gaps
 from streamica.io.formats.ascii_names import ascii_names
 from streamica.io.formats.mne_reader import FIFF_UNITS
-from streamica.io.recording import SKIP, Column, Recording
+from streamica.io.recording import SKIP, Column, Recording, piece_rows
 from streamica.io.roles import with_eeg_units
 from streamica.mne_export import si_factor
-from streamica.montage import positions
-
-_HEAD_RADIUS_M = 0.095
+from streamica.montage import on_head, positions
 
 
 def make_info(columns: list[Column], sample_rate: float, original: Any = None) -> Any:
@@ -32,11 +30,14 @@ def make_info(columns: list[Column], sample_rate: float, original: Any = None) -
                 base = column.unit[1:] if column.unit[1:] in FIFF_UNITS.values() else "V"
                 channel["unit"] = next(code for code, unit in FIFF_UNITS.items() if unit == base)
     if not info["dig"]:
-        is_eeg = [kind == "eeg" for kind in info.get_channel_types()]
+        standard = positions(names)
+        # MNE cannot triangulate four exactly symmetric electrodes, such as a Muse's.
+        standard[:, 0] += 1e-3 * np.abs(standard[:, 0])
+        channels = zip(names, columns, on_head(standard), info.get_channel_types(), strict=True)
         places = {
-            name: column.position or _on_sphere(*place)
-            for name, column, place, eeg in zip(names, columns, positions(names), is_eeg, strict=True)
-            if eeg and (column.position or np.isfinite(place).all())
+            name: column.position or point
+            for name, column, point, kind in channels
+            if kind == "eeg" and (column.position or np.isfinite(point).all())
         }
         if places:
             montage = mne.channels.make_dig_montage(places, coord_frame="head")
@@ -50,13 +51,6 @@ def _mne_type(column: Column) -> str:
     if column.type in ("", "source"):  # as MNE does with EDF, microvolts of no known kind count as EEG
         return "eeg" if si_factor(column.unit) == 1e-6 and "v" in column.unit.lower() else "misc"
     return column.type
-
-
-def _on_sphere(x: float, y: float) -> tuple[float, float, float]:
-    x += 1e-3 * abs(x)  # MNE cannot triangulate four exactly symmetric electrodes, such as a Muse's
-    polar, azimuth = np.hypot(x, y) * np.pi / 2, np.arctan2(y, x)
-    flat = _HEAD_RADIUS_M * np.sin(polar)
-    return flat * np.cos(azimuth), flat * np.sin(azimuth), _HEAD_RADIUS_M * np.cos(polar)
 
 
 def write_fif(recording: Recording, path: Path) -> list[Column]:
@@ -82,7 +76,7 @@ def write_fif(recording: Recording, path: Path) -> list[Column]:
         notes += [(first / rate, (last - first) / rate, SKIP) for first, last in extent.gaps]
         if notes:
             raw.set_annotations(mne.Annotations(*zip(*notes, strict=True)), verbose="error")
-        raw.save(path, fmt="double", verbose="error")
+        raw.save(path, fmt="double", buffer_size_sec=piece_rows(len(columns)) / rate, verbose="error")
     return kept
 
 

@@ -2,14 +2,18 @@
 
 import math
 import re
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import to_json
 
 from streamica.io.recording import Annotation, Column, Piece, Recording
 
+_DIGITS = 12  # finer than any converter
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![\d.]*$)")
-_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
+_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]|^[#%]')
 
 
 def write_text(recording: Recording, path: Path) -> list[Column]:
@@ -18,39 +22,55 @@ def write_text(recording: Recording, path: Path) -> list[Column]:
     adds_time = not any(column.role == "time" for column in columns)  # it keeps the rate and the gaps
     names = ["time (s)"] * adds_time + [column.name for column in columns]
     names += ["annotation", "annotation duration (s)"] * bool(recording.annotations)
-    # Twelve digits are finer than any converter, and take half as long to print as fifteen.
-    formats = ["%.12g"] * adds_time + ["%s" if column.role else "%.12g" for column in columns]
-    line = separator.join(formats + ["%s"] * (len(names) - len(formats))) + "\n"
     waiting = sorted(recording.annotations, key=lambda note: -note.onset)
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(separator.join(map(_cell, names)) + "\n")
         for piece in recording.pieces():
-            values = recording.values(piece)
-            cells = [(np.arange(piece.start, piece.end) / recording.sample_rate).tolist()] * adds_time
-            cells += [_cells(values[c.name]) if c.role else values[c.name].tolist() for c in columns]
+            parts = list(_parts(piece, columns, separator))
+            if adds_time:
+                times = np.arange(piece.start, piece.end) / recording.sample_rate
+                parts.insert(0, _rows(times[:, None], separator))
             if recording.annotations:
-                cells += _annotation_cells(waiting, piece, recording)
-            file.writelines(line % row for row in zip(*cells, strict=True))
+                parts += _annotation_cells(waiting, piece, recording)
+            file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
     return columns
 
 
-def _cells(values: np.ndarray) -> list[object]:
+def _parts(piece: Piece, columns: list[Column], separator: str) -> Iterator[list[str]]:
+    """The text of each row, for each pass-through column and each run of signals."""
+    first = 0
+    for role, run in groupby(columns, lambda column: column.role):
+        if role:
+            yield from (_cells(piece.others[column.name]) for column in run)
+        else:
+            last = first + len(list(run))
+            yield _rows(piece.samples[:, first:last], separator)
+            first = last
+
+
+def _rows(table: np.ndarray, separator: str) -> list[str]:
+    """The JSON encoder prints floats twice as fast as Python, and no more digits than rounding leaves."""
+    with np.errstate(divide="ignore"):
+        scale = 10 ** np.clip(_DIGITS - 1 - np.floor(np.log10(np.abs(table))), 0, 300)
+    text = to_json((np.rint(table * scale) / scale).tolist()).decode()[2:-2]
+    return text.replace(",", separator).split(f"]{separator}[")
+
+
+def _cells(values: np.ndarray) -> list[str]:
+    """A pass-through column, with every digit. A missing value is an empty cell."""
     if values.dtype.kind == "f" and (values == np.rint(values)).all() and np.abs(values).max() < 2**53:
         values = values.astype(np.int64)
-    if values.dtype.kind in "iu":
-        return values.tolist()
+    if values.dtype.kind in "fiu":
+        return to_json(values.tolist()).decode()[1:-1].replace("NaN", "").split(",")
     return [
-        _cell(v.strip(" ")) if isinstance(v, str) else "" if math.isnan(v) else v for v in values.tolist()
+        _cell(v.strip(" ")) if isinstance(v, str) else "" if math.isnan(v) else str(v)
+        for v in values.tolist()
     ]
 
 
 def _cell(text: str) -> str:
     text = "'" + text if _FORMULA.match(text) else text
-    return (
-        '"' + text.replace('"', '""') + '"'
-        if _NEEDS_QUOTES.search(text) or text.startswith(("#", "%"))
-        else text
-    )
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _annotation_cells(waiting: list[Annotation], piece: Piece, recording: Recording) -> list[list[str]]:
