@@ -4,7 +4,7 @@ import numpy as np
 
 from streamica.ica.labica_polish import BOUNDED, Polished, polish
 from streamica.ica.labica_search import search_lower_bounds, search_narrow_supports, skewness
-from streamica.ica.labica_smooth import settle
+from streamica.ica.labica_settle import settle
 
 _TRIAL_STEPS = 8
 _SETTLING_STEPS = 50
@@ -39,9 +39,9 @@ def separate(
     if not len(blurred):
         return polished
     polished.rows[blurred] = rows[blurred]
-    smooth = settle(signals, polished.rows, blurred, max_steps)
-    polished.information[blurred], polished.residuals[blurred] = smooth.information, smooth.residuals
-    return Polished(smooth.rows, polished.information, polished.residuals, polished.steps + smooth.steps)
+    settled = settle(signals, polished.rows, blurred, max_steps)
+    polished.information[blurred], polished.residuals[blurred] = settled.information, settled.residuals
+    return Polished(settled.rows, polished.information, polished.residuals, polished.steps + settled.steps)
 
 
 def is_correlated(rows: np.ndarray, length: int) -> np.ndarray:
@@ -87,7 +87,7 @@ def _find(
         return rows
     settled = [settle(signals, start, lost, _SETTLING_STEPS) for start in starts[-2:] or [rows]]
     # Chance lends every row a little information, so the strongest rows decide.
-    return max(settled, key=lambda smooth: np.sum((smooth.information - 1) ** 4)).rows
+    return max(settled, key=lambda each: np.sum((each.information - 1) ** 4)).rows
 
 
 def _complement(rows: np.ndarray, lost: np.ndarray) -> np.ndarray:
