@@ -3,7 +3,7 @@
 import csv
 import os
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,14 +93,17 @@ def process(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    from streamica.offline import console, jobs, many
+    from streamica.offline.console import run_in_terminal
+    from streamica.offline.jobs import run_job
 
     job = make_job(options | {"path": files[0], "output": Path(output)})
-    if len(files) > 1 or output.endswith(("/", os.sep)) or job.output.is_dir():
-        console.run_many(many.in_folders(job, files, extension and f".{extension}"), workers, scheduler)
-    elif extension and job.output.suffix.lower() != f".{extension}":
+    is_folder = len(files) > 1 or output.endswith(("/", os.sep)) or job.output.is_dir()
+    if not is_folder and extension and job.output.suffix.lower() != f".{extension}":
         raise click.UsageError(f"--format is for a folder. End {output} with .{extension} or with a slash.")
-    elif scheduler:
-        console.run_many([job], workers, scheduler)
+    if is_folder or scheduler:
+        from streamica.offline.many import in_folders, run_many
+
+        jobs = in_folders(job, files, extension and f".{extension}") if is_folder else [job]
+        run_many(jobs, workers, scheduler)
     else:
-        console.run_one(jobs.run_job, job)
+        run_in_terminal(partial(run_job, job))

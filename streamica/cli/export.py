@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 import click
@@ -16,7 +17,7 @@ def command(**options: Any) -> None:
     PATH is a recording, a model from --save-model, or a daemon's --state folder.
     What --remove names becomes the ICA's `exclude`.
     """
-    from streamica.offline.console import run_one
+    from streamica.offline.console import run_in_terminal
     from streamica.offline.export import export_ica
 
-    run_one(export_ica, make_job(options))
+    run_in_terminal(partial(export_ica, make_job(options)))

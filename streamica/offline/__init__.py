@@ -1,1 +1,6 @@
-"""Whole recordings: describe, separate, clean, report and export."""
+"""Whole recordings.
+
+`jobs.run_job` is `separate` and `clean`: it opens a file, learns a model, and writes the recording that
+`derived` makes of the two. `many` runs jobs side by side, `export` writes an ICA file for MNE, and
+`description` is `inspect`. `report` draws a job's page, from a `digest` and with `drawing`.
+"""

@@ -1,44 +1,30 @@
-"""Jobs as the terminal sees them: a progress bar while they run, and plain sentences after."""
+"""What the terminal shows: a progress bar while work goes on, and plain sentences after."""
 
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as ProgressBar
 
-from streamica.errors import StreamicaError
-from streamica.offline.description import printable
-from streamica.offline.jobs import Job, Progress
-from streamica.offline.many import run_jobs
+Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
 
-def run_one(work: Callable[[Job, Progress], list[str]], job: Job) -> None:
-    with _progress_bar("opening") as progress:
-        remarks = work(job, progress)
+def run_in_terminal(work: Callable[[Progress], list[str]]) -> None:
+    with progress_bar("opening") as progress:
+        remarks = work(progress)
     print("\n".join(map(printable, remarks)))
 
 
-def run_many(jobs: Sequence[Job], workers: int | None, scheduler: str | None) -> None:
-    failures = 0
-    with _progress_bar(f"0 of {len(jobs)} files") as progress:
-        for done, (job, outcome) in enumerate(run_jobs(jobs, workers, scheduler), 1):
-            if isinstance(outcome, StreamicaError):
-                failures += 1
-                print(printable(f"error: {job.path.name}: {outcome}"), file=sys.stderr)
-            else:
-                print(printable(f"{job.path.name}: {' '.join(outcome)}"), flush=True)
-            progress(f"{done} of {len(jobs)} files", done / len(jobs))
-    if failures:
-        raise StreamicaError(
-            f"{failures} of {len(jobs)} files failed, for the reasons above. The rest are written."
-        )
+def printable(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 @contextmanager
-def _progress_bar(doing: str) -> Iterator[Progress]:
+def progress_bar(doing: str) -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = (TextColumn("{task.description:<10}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bar = ProgressBar(

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from streamica.io.extent import measure
 from streamica.io.recording import Recording
+from streamica.offline.console import printable
 
 _MOST_GAPS = 5
 
@@ -41,11 +42,6 @@ def describe(recording: Recording) -> dict[str, Any]:
         "columns": columns,
         "notes": list(recording.notes),
     }
-
-
-def printable(text: str) -> str:
-    """Text from a file must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def render(name: str, facts: dict[str, Any]) -> RenderableType:

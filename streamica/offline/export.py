@@ -13,11 +13,12 @@ from streamica.io.roles import by_name, with_eeg_units
 from streamica.io.saved_models import holds_model, load_model
 from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica
+from streamica.offline.console import Progress
 from streamica.offline.derived import removed_rows
-from streamica.offline.jobs import Job, Progress, describe_fit, learn, tracked
+from streamica.offline.jobs import Job, describe_fit, learn, tracked
 
 
-def export_ica(job: Job, progress: Progress = lambda *_: None) -> list[str]:
+def export_ica(job: Job, progress: Progress) -> list[str]:
     """Write the ICA file, with what `remove` names as its `exclude`, and tell what came of it."""
     mne = import_extra("mne", "eeg", "export to MNE")
     if job.output.suffix != ".fif":

@@ -1,6 +1,6 @@
 """One recording from start to finish: learn a model from all of it, then apply that to all of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,11 +13,11 @@ from streamica.io.recording import Piece, Recording, piece_rows
 from streamica.io.saved_models import load_model, save_model
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.mne_export import si_factor
+from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.records import Event, Model
 from streamica.settings import Settings
 
-Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 _MOST_EVENTS = 8
 
 

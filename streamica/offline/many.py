@@ -1,6 +1,7 @@
 """Many recordings at once, on local processes or on a Dask cluster."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
 from concurrent.futures import as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from streamica.daemon.pool import Pool
 from streamica.errors import InputError, StreamicaError
 from streamica.io.writing import WRITERS, check_targets
+from streamica.offline.console import printable, progress_bar
 from streamica.offline.jobs import Job, run_job
 
 _NEAREST_FORMAT = {".set": ".fif", ".vhdr": ".fif", ".xdf": ".fif", ".flac": ".wav", ".sica": ".npy"}
@@ -48,17 +50,22 @@ def _own_format(path: Path) -> str:
     return suffix if suffix in WRITERS else _NEAREST_FORMAT.get(suffix, ".csv")
 
 
-def run_jobs(
-    jobs: Sequence[Job], workers: int | None, scheduler: str | None
-) -> Iterator[tuple[Job, list[str] | StreamicaError]]:
-    """Each job with its remarks or its error, as it ends. One bad file does not stop the rest."""
-    with Pool(workers, scheduler) as pool:
-        running = {pool.submit(run_job, _anchored(job) if scheduler else job): job for job in jobs}
-        for future in as_completed(running):
+def run_many(jobs: Sequence[Job], workers: int | None, scheduler: str | None) -> None:
+    """Print each job's remarks or its error as it ends. One bad file does not stop the rest."""
+    failures = 0
+    with progress_bar(f"0 of {len(jobs)} files") as progress, Pool(workers, scheduler) as pool:
+        names = {pool.submit(run_job, _anchored(job) if scheduler else job): job.path.name for job in jobs}
+        for done, future in enumerate(as_completed(names), 1):
             try:
-                yield running[future], future.result()
+                print(printable(f"{names[future]}: {' '.join(future.result())}"), flush=True)
             except StreamicaError as error:
-                yield running[future], error
+                failures += 1
+                print(printable(f"error: {names[future]}: {error}"), file=sys.stderr)
+            progress(f"{done} of {len(jobs)} files", done / len(jobs))
+    if failures:
+        raise StreamicaError(
+            f"{failures} of {len(jobs)} files failed, for the reasons above. The rest are written."
+        )
 
 
 def _anchored(job: Job) -> Job:
