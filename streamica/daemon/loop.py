@@ -8,13 +8,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import zmq
 
 from streamica.net import sockets
-from streamica.wire import Frames
 
-TURN_S = 0.002  # how long one socket, or one round of work, may keep the others waiting
+_TURN_S = 0.002  # how long one socket, or one round of work, may keep the others waiting
+
+_Reader = Callable[[list[Any]], object]
+_Receive = Callable[[zmq.Socket], list[Any]]
 
 
 @dataclass
@@ -30,15 +33,16 @@ class Loop:
     def __init__(self) -> None:
         self._running = True
         self._poller = zmq.Poller()
-        self._readers: dict[object, Callable[[Frames], object]] = {}
+        self._readers: dict[object, tuple[_Reader, _Receive]] = {}
         self._timers: list[_Timer] = []
         self._posted: deque[Callable[[], object]] = deque()
         self._bell, self._ringer = plain_sockets.socketpair()
         self._ringer.setblocking(False)
         self._poller.register(self._bell.fileno(), zmq.POLLIN)
 
-    def read(self, socket: zmq.Socket, reader: Callable[[Frames], object]) -> None:
-        self._readers[socket] = reader
+    def read(self, socket: zmq.Socket, reader: _Reader, receive: _Receive = sockets.receive) -> None:
+        """Give `reader` the frames of each message."""
+        self._readers[socket] = reader, receive
         self._poller.register(socket, zmq.POLLIN)
 
     def every(self, seconds: float, action: Callable[[], object]) -> None:
@@ -64,7 +68,7 @@ class Loop:
                 next_due, busy = self._run_timers(now), True
             for source, _ in self._poller.poll(0 if busy else math.ceil((next_due - now) * 1000)):
                 self._drain(source)
-            turn_ends = time.monotonic() + 2 * TURN_S
+            turn_ends = time.monotonic() + 2 * _TURN_S
             while (busy := work()) and time.monotonic() < turn_ends:
                 pass
 
@@ -81,6 +85,7 @@ class Loop:
             while self._posted:
                 self._posted.popleft()()
             return
-        turn_ends = time.monotonic() + TURN_S
-        while time.monotonic() < turn_ends and (frames := sockets.receive(source)):
-            self._readers[source](frames)
+        reader, receive = self._readers[source]
+        turn_ends = time.monotonic() + _TURN_S
+        while time.monotonic() < turn_ends and (frames := receive(source)):
+            reader(frames)

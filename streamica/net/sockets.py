@@ -1,5 +1,6 @@
 """What every ZeroMQ socket here has in common."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import zmq
@@ -37,7 +38,7 @@ def create(kind: int, context: zmq.Context | None = None, **options: Any) -> zmq
     return socket
 
 
-def send(socket: zmq.Socket, frames: Frames) -> bool:
+def send(socket: zmq.Socket, frames: Sequence[bytes | zmq.Frame]) -> bool:
     """Send without waiting. False if the peer's queue is full or the peer is gone."""
     try:
         for frame in frames[:-1]:
@@ -52,14 +53,17 @@ def send(socket: zmq.Socket, frames: Frames) -> bool:
 
 def receive(socket: zmq.Socket) -> Frames:
     """The next message's frames; none if there is no message."""
+    return [frame.bytes for frame in receive_raw(socket)]
+
+
+def receive_raw(socket: zmq.Socket) -> list[zmq.Frame]:
+    """As `receive`, with what ZeroMQ knows of each frame."""
     try:
-        frame = socket.recv(_NOBLOCK, copy=False)
+        frames = [socket.recv(_NOBLOCK, copy=False)]
     except zmq.Again:
         return []
-    frames = [frame.bytes]
-    while frame.more:
-        frame = socket.recv(copy=False)
-        frames.append(frame.bytes)
+    while frames[-1].more:
+        frames.append(socket.recv(copy=False))
     return frames
 
 

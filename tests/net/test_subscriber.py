@@ -25,10 +25,11 @@ class Daemon:
 
     def join(self, **options):
         subscriber = Subscriber(self.endpoint, **options)
-        last = []
-        while last != [b"\1status/"]:
+        last = None
+        while last != b"\1status/":
             assert self.publisher.socket.poll(60_000)
-            self.publisher.take_subscription(last := sockets.receive(self.publisher.socket))
+            self.publisher.take_subscription(frames := sockets.receive_raw(self.publisher.socket))
+            last = frames[0].bytes
         return subscriber
 
     def send(self, gap=0, stream="s"):
@@ -98,7 +99,7 @@ def test_a_lossless_publisher_holds_what_a_subscriber_has_no_room_for(context):
     with daemon.join(kinds=["cleaned"]) as subscriber:
         for _ in range(OVERFLOWING):
             daemon.send()
-        assert daemon.publisher.held
+        assert daemon.publisher.waiting
         for number in range(OVERFLOWING):
             message = wait_until(lambda: daemon.publisher.flush() or subscriber.receive(0.1), "a block")
             assert message.kind == "cleaned" and message.value.start == number * ROWS

@@ -32,7 +32,7 @@ class Outputs:
     @property
     def waiting(self) -> bool:
         """Whether a subscriber is being waited for."""
-        return bool(self.news.held or self.samples.held)
+        return self.news.waiting or self.samples.waiting
 
     @property
     def overflows(self) -> int:

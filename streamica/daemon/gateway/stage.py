@@ -24,6 +24,7 @@ from streamica.daemon.logs import Tally
 from streamica.daemon.loop import Loop
 from streamica.io.checkpoint import StateFolder
 from streamica.io.recorder import Recorder
+from streamica.net import sockets
 from streamica.net.security import Guard
 from streamica.records import Event
 
@@ -69,7 +70,7 @@ class _Gateway:
         loop.read(endpoints.control.socket, partial(endpoints.control.take, partial(take_command, registry)))
         loop.read(endpoints.moments.socket, from_moments.emit)
         for publisher in outputs.publishers:
-            loop.read(publisher.socket, publisher.take_subscription)
+            loop.read(publisher.socket, publisher.take_subscription, sockets.receive_raw)
         loop.every(BEAT_S, self._beat)
         loop.every(_STATUS_S, self._keep_house)
         loop.every(_TICK_S, self._tick)

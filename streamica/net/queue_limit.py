@@ -1,0 +1,66 @@
+"""A limit in bytes on the large messages that wait for one subscriber. ZeroMQ's own limit counts messages."""
+
+import contextlib
+import os
+from collections import defaultdict
+from socket import AF_UNSPEC, SHUT_RDWR, SOCK_STREAM, fromfd
+
+import zmq
+
+MOST_BYTES = 128 * 2**20
+
+_Charge = tuple[zmq.MessageTracker, int]  # a message, and its size
+
+
+class QueueLimit:
+    """ZeroMQ shows no subscriber's queue, but a queue builds only behind a connection that is full.
+
+    So a message is charged to the connections that are full when it is sent, until ZeroMQ has let go of it.
+    """
+
+    def __init__(self) -> None:
+        self._inodes: dict[int, int] = {}  # by descriptor; they tell when one has been reused
+        self._charges: defaultdict[int, list[_Charge]] = defaultdict(list)
+
+    def follow(self, subscription: zmq.Frame) -> None:
+        """Take note of the connection that a subscription came by."""
+        with contextlib.suppress(OSError, zmq.ZMQError):  # it has closed already, or is within this process
+            descriptor = int(subscription.get(zmq.SRCFD))
+            inode = os.fstat(descriptor).st_ino
+            if inode != self._inodes.get(descriptor):
+                self._forget(descriptor)
+                self._inodes[descriptor] = inode
+
+    def charged(self, body: bytes) -> zmq.Frame:
+        """`body` as a frame to send next."""
+        frame = zmq.Frame(body, copy=False, track=True)
+        assert frame.tracker
+        with_room = dict(zmq.zmq_poll([(descriptor, zmq.POLLOUT) for descriptor in self._inodes], 0))
+        for descriptor in self._inodes.keys() - with_room.keys():
+            self._charges[descriptor].append((frame.tracker, len(body)))
+        return frame
+
+    def exceeded(self) -> list[int]:
+        """The connections that are past the limit."""
+        for descriptor, charges in list(self._charges.items()):
+            charges[:] = [(tracker, size) for tracker, size in charges if not tracker.done]
+            if not charges:
+                del self._charges[descriptor]
+        return [
+            key for key, charges in self._charges.items() if sum(size for _, size in charges) > MOST_BYTES
+        ]
+
+    def cut_off(self, descriptor: int) -> bool:
+        """Free the subscriber's queue; it reconnects when it reads again. False if it had left already."""
+        inode = self._inodes[descriptor]
+        self._forget(descriptor)
+        # On a copy of the descriptor, which ZeroMQ's thread cannot close or reuse meanwhile.
+        with contextlib.suppress(OSError), fromfd(descriptor, AF_UNSPEC, SOCK_STREAM) as copy:
+            if os.fstat(copy.fileno()).st_ino == inode:
+                copy.shutdown(SHUT_RDWR)
+                return True
+        return False
+
+    def _forget(self, descriptor: int) -> None:
+        self._inodes.pop(descriptor, None)
+        self._charges.pop(descriptor, None)
