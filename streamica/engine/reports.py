@@ -9,6 +9,7 @@ from streamica.records import Event, StreamInfo
 _QUIET_S = 10.0
 _TALLIES = {
     "drift": "left the window early, because the mixing is drifting",
+    "dropped": "were published but not learnt from, because the moments stage did not keep up",
     "gap": "never arrived",
     "glitch": "in glitches or bursts were not learnt from",
     "missing_values": "were not finite, or had stalled, and were not learnt from",

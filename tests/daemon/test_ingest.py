@@ -9,6 +9,7 @@ import zmq
 from benchmarks._daemon import mixture
 from streamica import Separator, wire
 from streamica.daemon.config import Config
+from streamica.daemon.gateway import backlog
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.ingest import Ingest
 from streamica.daemon.gateway.lane import Lane
@@ -17,6 +18,7 @@ from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import TryAgain
 from streamica.daemon.messages import Progress
+from streamica.daemon.moments.learning import Learning
 from streamica.errors import StreamicaError
 from streamica.net.link import Host
 from streamica.net.publisher import Publisher
@@ -31,7 +33,8 @@ def gateway():
     def build(**values):
         config, publisher = Config.checked(values), Publisher(context)
         outputs = Outputs(publisher, publisher, None, config.lsl)
-        made = SimpleNamespace(sent=[], gone=set())
+        made = SimpleNamespace(sent=[], gone=set(), events=[])
+        outputs.announce = lambda stream, event: made.events.append(event)
         made.registry = Registry(config, outputs, LastModels(None, post=None), Host(context, "moments"))
         made.ingest = Ingest(
             config, made.registry, lambda peer, reply: made.sent.append(reply) or peer not in made.gone
@@ -88,6 +91,26 @@ def test_a_lost_block_is_asked_for_again_but_a_declared_gap_is_taken(gateway):
         say(gateway, "block", start=10, samples=np.ones((10, 2)))
     say(gateway, "block", start=10, after=0, samples=np.ones((10, 2)))
     assert gateway.registry.get("s").received == 20
+
+
+def test_samples_that_the_daemon_drops_are_told_apart_from_those_that_never_arrived(gateway, monkeypatch):
+    monkeypatch.setattr(backlog, "_MOST_BYTES", 10_000)
+    gateway, samples = gateway(), mixture(2, 3000)[0]
+    say(gateway, "hello", **HELLO)
+    lane = gateway.registry.get("s")
+    learning = Learning(lane.opening())
+    for start, end in [(0, 100), (130, 1100), *((first, first + 100) for first in range(1100, 3000, 100))]:
+        say(gateway, "block", start=start, after=lane.received, samples=samples[start:end])
+        work(gateway)
+        for batch in lane.backlog.release():
+            learning.add(batch)
+            report(gateway, events=learning.do_chore().events)
+    told = [
+        (event.kind, event.message.split(",")[0]) for event in gateway.events if "samples" in event.message
+    ]
+    assert [message for kind, message in told if kind == "gap"] == ["30 samples never arrived"]
+    dropped = [int(message.split()[0]) for kind, message in told if kind == "dropped"]
+    assert sum(dropped) == lane.status()["dropped_samples"] == 570
 
 
 def test_a_producer_that_ignores_its_window_is_held_to_a_bound(gateway):

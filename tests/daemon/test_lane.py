@@ -30,9 +30,11 @@ def hear(lane, progress):
 
 
 def learn(lane, learning):
-    while lane.backlog.ready or learning.chores:
+    while True:
         for batch in lane.backlog.release():
             learning.add(batch)
+        if not learning.chores:
+            return
         hear(lane, learning.do_chore())
 
 
@@ -89,7 +91,7 @@ def test_repeats_are_cut_and_gaps_are_counted():
         (20, 30, 40),
     ]
     assert applied[1].block.timestamps[0] == 10 and (applied[1].block.samples == SAMPLES[10:20]).all()
-    report = lane.accounts.report(lane.position, lane.backlog)
+    report = lane.status()
     assert (report["samples"], report["repeated_samples"], report["missing_samples"]) == (30, 15, 10)
 
 
@@ -100,7 +102,7 @@ def test_with_no_moments_stage_a_live_lane_stays_bounded_and_counts_what_goes_un
     assert drain(lane)[-1].block.end == 3000
     kept = list(lane.backlog.release())
     assert len(kept) == 5 and kept[-1].end == 3000
-    report = lane.accounts.report(lane.position, lane.backlog)
+    report = lane.status()
     assert report["dropped_samples"] == 2500 and report["overloaded"]
 
 
@@ -113,7 +115,7 @@ def test_a_busy_solver_costs_refits_and_the_status_says_so():
         drain(lane)
         learn(lane, learning)
         refit(lane, learning)
-        reports.append(lane.accounts.report(lane.position, lane.backlog))
+        reports.append(lane.status())
     assert [report["overloaded"] for report in reports] == [False, True]  # a solver that starts late is not
     assert reports[1]["refits"] == 2 and reports[1]["refits_skipped"] > 20
     assert reports[1]["refit_interval_s"] == 15
@@ -165,7 +167,7 @@ def test_samples_that_keep_killing_the_moments_stage_are_passed_over():
     restarted = Learning(lane.opening())
     restarted.reopen(lane.opening())
     learn(lane, restarted)
-    assert lane.has_work and lane.backlog.dropped_samples == 100
+    assert lane.has_work and lane.status()["dropped_samples"] == 100
 
 
 def test_wide_streams_leave_a_worker_to_the_others():

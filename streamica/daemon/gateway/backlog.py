@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -20,12 +20,12 @@ class Backlog:
     """Joins small blocks into batches, and keeps each batch until it is confirmed as learnt.
 
     When a live stream gets too far ahead, its oldest batches go unlearnt. Any other must wait while `full`.
+    `dropped` is told how many samples each unlearnt batch held.
     """
 
-    def __init__(self, start: int, live: bool) -> None:
+    def __init__(self, start: int, live: bool, dropped: Callable[[int], None]) -> None:
         self.confirmed = start
-        self.dropped_samples = 0
-        self._live = live
+        self._live, self._dropped = live, dropped
         self._gathered: list[Block] = []
         self._gathered_bytes = self._unsent_bytes = self._resends = 0
         self._unsent: deque[tuple[float, Block]] = deque()
@@ -34,10 +34,6 @@ class Backlog:
     @property
     def full(self) -> bool:
         return self._unsent_bytes >= _MOST_BYTES
-
-    @property
-    def ready(self) -> bool:
-        return bool(self._unsent) and len(self._in_flight) < _MOST_IN_FLIGHT
 
     @property
     def lag_s(self) -> float:
@@ -60,13 +56,13 @@ class Backlog:
         batch = Block(self._gathered[0].start, np.concatenate([block.samples for block in self._gathered]))
         self._gathered, self._gathered_bytes = [], 0
         while self._live and self._unsent and (self.full or now - self._unsent[0][0] > _MOST_WAIT_S):
-            self.dropped_samples += len(self._take_unsent()[1].samples)
+            self._dropped(len(self._take_unsent()[1].samples))
         self._unsent.append((now, batch))
         self._unsent_bytes += wire.cost(batch.samples.nbytes)
 
     def release(self) -> Iterator[Block]:
         """The batches to send now."""
-        while self.ready:
+        while self._unsent and len(self._in_flight) < _MOST_IN_FLIGHT:
             self._in_flight.append(self._take_unsent())
             yield self._in_flight[-1][1]
 
@@ -74,7 +70,7 @@ class Backlog:
         """The batches to send again after a lost connection, unless they seem to be what kills the stage."""
         self._resends += bool(self._in_flight)
         if self._resends > _MOST_RESENDS:
-            self.dropped_samples += sum(len(batch.samples) for _, batch in self._in_flight)
+            self._dropped(sum(len(batch.samples) for _, batch in self._in_flight))
             self.confirm(self._in_flight[-1][1].end)
         return [batch for _, batch in self._in_flight]
 

@@ -47,8 +47,8 @@ class Lane:
         self.refusal = ""
         self.demixer = Demixer(info, settings.remove)
         self.newest: Model | None = None  # ahead of the demixer's model while its checkpoint is written
-        self.backlog = Backlog(start, live)
-        self.accounts = Accounts(info.sample_rate)
+        self.accounts = Accounts(info)
+        self.backlog = Backlog(start, live, self.accounts.dropped)
         self.window_bytes = window_bytes(info, settings)
         self._configured_remove = list(settings.remove)
         self._interval = check_interval(info, settings)
@@ -127,6 +127,20 @@ class Lane:
         if kept.extras.get("configured_remove") == self._configured_remove:
             with contextlib.suppress(InputError):
                 self.set_remove(tuple(kept.extras["remove"]))
+
+    def status(self) -> wire.Fields:
+        model = self.demixer.model
+        return {
+            "channels": len(self.info.channels),
+            "sample_rate": self.info.sample_rate,
+            "live": self.live,
+            "position": self.position,
+            "model_version": model.version if model else None,
+            "model_state": model.state if model else None,
+            "remove": self.settings.remove,
+            "removed": self.demixer.removed,
+            **self.accounts.report(self.position, self.backlog.lag_s),
+        }
 
     def _is_settled(self, index: int) -> bool:
         return self._settled >= index and self.newest is self.demixer.model

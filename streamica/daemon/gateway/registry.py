@@ -121,6 +121,7 @@ class Registry:
                 lane.backlog.seal()
             for batch in lane.backlog.release() if self._moments.connected else ():
                 self._send_batch(lane, batch)
+            self._outputs.tell(lane, lane.accounts.take_events(lane.position))
             if lane.finished:
                 self._close(lane)
             elif lane.has_work:

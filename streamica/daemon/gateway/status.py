@@ -5,7 +5,6 @@ import os
 import time
 
 from streamica.daemon.gateway.endpoints import Endpoints
-from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.registry import Registry
 from streamica.io.checkpoint import StateFolder
@@ -40,7 +39,7 @@ class Status:
     def publish(self) -> None:
         if self._outputs.waiting:
             return
-        streams = {lane.name: _stream_status(lane) for lane in self._registry}
+        streams = {lane.name: lane.status() for lane in self._registry}
         self._note_overload([name for name, stream in streams.items() if stream["overloaded"]])
         recorder = self._outputs.recorder
         status = {
@@ -69,18 +68,3 @@ class Status:
         elif self._overloaded and not streams:
             _log.info("no longer overloaded")
         self._overloaded = bool(streams)
-
-
-def _stream_status(lane: Lane) -> Fields:
-    model = lane.demixer.model
-    return {
-        "channels": len(lane.info.channels),
-        "sample_rate": lane.info.sample_rate,
-        "live": lane.live,
-        "position": lane.position,
-        "model_version": model.version if model else None,
-        "model_state": model.state if model else None,
-        "remove": lane.settings.remove,
-        "removed": lane.demixer.removed,
-        **lane.accounts.report(lane.position, lane.backlog),
-    }

@@ -85,7 +85,9 @@ class Learning:
     def _learn(self, block: Block) -> Progress:
         skipped = self._learner.due and block.end % self._refit_samples == 0
         self._end = block.end
-        return self._progress(self._learner.push(block), refits_skipped=int(skipped))
+        # The gateway reports gaps: only it can tell the source's from the batches that it dropped.
+        events = [event for event in self._learner.push(block) if event.kind != "gap"]
+        return self._progress(events, refits_skipped=int(skipped))
 
     def _take_snapshot(self) -> None:
         try:
