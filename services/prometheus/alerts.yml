@@ -22,7 +22,7 @@ groups:
           summary: The {{ $labels.stage }} stage keeps restarting. Check the log and free memory.
 
       - alert: StreamicaRecordLosingSamples
-        expr: increase(streamica_record_lost_samples_total[5m]) > 0
+        expr: increase(streamica_record_lost_samples_total[5m]) > 0 or streamica_record_failing == 1
         labels: {severity: critical}
         annotations:
           summary: Samples are not being recorded. Free some disk space.

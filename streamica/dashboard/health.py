@@ -23,5 +23,9 @@ def warnings(status: Fields) -> list[str]:
         "checkpoints that could not be saved": status["checkpoint_failures"],
         "samples that could not be recorded": status["record_lost_samples"],
     }
-    overload = ["overloaded: refits come less often than configured"] if status["overloaded"] else []
-    return overload + [f"{what}: {count}" for what, count in counts.items() if count]
+    states = {
+        "the record cannot be written: samples are being lost from it": status["record_failing"],
+        "overloaded: refits come less often than configured": status["overloaded"],
+    }
+    present = [what for what, holds in states.items() if holds]
+    return present + [f"{what}: {count}" for what, count in counts.items() if count]

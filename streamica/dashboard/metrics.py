@@ -18,6 +18,7 @@ _DAEMON = [
     ("subscriber_overflows", "subscriber_overflows_total", "Times that a slow subscriber lost messages."),
     ("solver_retries", "solver_retries_total", "Solves that were run again because a worker was lost."),
     ("checkpoint_failures", "checkpoint_failures_total", "Checkpoints that could not be saved."),
+    ("record_failing", "record_failing", "1 while the record cannot be written."),
     ("record_lost_samples", "record_lost_samples_total", "Samples that could not be recorded."),
 ]
 _STAGE = [

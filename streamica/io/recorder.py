@@ -28,6 +28,9 @@ class _Take:
     end: int = 0  # the index after the last sample
     info: StreamInfo | None = None  # None once the stream has left
     described: bool = False
+    unwritten_model: bytes = b""  # the entry of the model in force, which must precede its samples
+    failing: bool = False
+    lost_samples: int = 0  # since it began to fail
 
 
 class Recorder:
@@ -38,8 +41,7 @@ class Recorder:
         self._path = path
         self._takes: dict[str, _Take] = {}  # each name's latest, least recent first
         self._last_number = 0
-        self._events: list[Event] = []
-        self._failing = False
+        self._sync_error: OSError | None = None
         with contextlib.ExitStack() as on_failure:
             try:
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
@@ -53,6 +55,11 @@ class Recorder:
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, name="recorder", daemon=True)
         self._syncer.start()
+
+    @property
+    def failing(self) -> bool:
+        """Whether some open stream's latest samples could not be recorded."""
+        return any(take.failing for take in self._takes.values() if take.info)
 
     def begin(self, info: StreamInfo, origin: str) -> int:
         """Continue the stream's take if `origin` made that too, or start one. Returns its next index."""
@@ -71,32 +78,32 @@ class Recorder:
         for name in ended[:-_ENDED_TAKES_KEPT]:
             del self._takes[name]
 
-    def write_block(self, name: str, block: Block) -> None:
+    def write_block(self, name: str, block: Block) -> list[Event]:
+        """A full disk is no error. Events mark where the stream's record fails, and where it goes on."""
         take = self._takes[name]
         if (held := take.end - block.start) > 0:
             times = None if block.timestamps is None else block.timestamps[held:]
             block = Block(take.end, block.samples[held:], times)
         if not len(block.samples):
-            return
-        if not self._append(take, "block", wire.block_fields(block, take.end)):
-            self.lost_samples += len(block.samples)
+            return []
+        error = self._append(take, entries.pack("block", wire.block_fields(block, take.end), take.number))
         take.end = block.end
-        if self._size - self._summarised_size >= _SUMMARY_EVERY_BYTES:
+        if error:
+            self.lost_samples += len(block.samples)
+            take.lost_samples += len(block.samples)
+        elif self._size - self._summarised_size >= _SUMMARY_EVERY_BYTES:
             self._summarise()
+        return self._changes(take, block.start, error or self._sync_error)
 
     def write_model(self, name: str, model: Model, first_sample: int, removed: Iterable[int]) -> None:
-        fields = wire.fields_of(model, without="resume")
-        self._append(
-            self._takes[name], "model", fields | {"first_sample": first_sample, "removed": [*removed]}
-        )
+        take, fields = self._takes[name], wire.fields_of(model, without="resume")
+        fields |= {"first_sample": first_sample, "removed": [*removed]}
+        take.unwritten_model = entries.pack("model", fields, take.number)
+        self._append(take, b"")
 
     def write_event(self, name: str, event: Event) -> None:
-        self._append(self._takes[name], "event", wire.fields_of(event))
-
-    def take_events(self) -> list[Event]:
-        """What has happened to the file since the last call. A full disk is an event, not an error."""
-        events, self._events = self._events, []
-        return events
+        take = self._takes[name]
+        self._append(take, entries.pack("event", wire.fields_of(event), take.number))
 
     def close(self) -> None:
         self._closing.set()
@@ -109,25 +116,29 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _append(self, take: _Take, kind: str, fields: wire.Fields) -> bool:
-        content = entries.pack(kind, fields, take.number)
+    def _changes(self, take: _Take, sample: int, error: OSError | None) -> list[Event]:
+        was_failing, take.failing = take.failing, error is not None
+        if error and not was_failing:
+            message = f"cannot record to {self._path}: {error.strerror}. Separation goes on."
+            return [Event("record_failed", sample, message)]
+        if was_failing and not error:
+            lost, take.lost_samples = take.lost_samples, 0
+            loss = f"{lost} samples could not be written" if lost else "some samples may not have been kept"
+            return [Event("record_restored", sample, f"recording again; {loss}")]
+        return []
+
+    def _append(self, take: _Take, entry: bytes) -> OSError | None:
+        """Write the entry and whatever must precede it, wholly or not at all."""
+        content = take.unwritten_model + entry
         if not take.described:
-            content = (
-                entries.pack("take", {"info": take.info, "identity": take.identity}, take.number) + content
-            )
+            description = {"info": take.info, "identity": take.identity}
+            content = entries.pack("take", description, take.number) + content
         try:
             self._write(content)
         except OSError as error:
-            if not self._failing:
-                message = f"cannot record to {self._path}: {error.strerror}. Separation goes on."
-                self._events.append(Event("record_failed", take.end, message))
-            self._failing = True
-            return False
-        if self._failing and kind == "block":  # a small entry may fit where samples still do not
-            self._failing = False
-            self._events.append(Event("record_restored", fields["start"], "recording again, after a gap"))
-        take.described = True
-        return True
+            return error
+        take.described, take.unwritten_model = True, b""
+        return None
 
     def _write(self, content: bytes) -> None:
         rest = memoryview(content)
@@ -186,5 +197,8 @@ class Recorder:
         closing = False
         while not closing:
             closing = self._closing.wait(_SYNC_EVERY_S)
-            with contextlib.suppress(OSError):  # a failing disk fails the writes too, which report it
+            try:
                 os.fsync(self._file.fileno())
+                self._sync_error = None
+            except OSError as error:  # a network file system may take the writes, and be found full only now
+                self._sync_error = error

@@ -1,11 +1,16 @@
+import errno
+import os
 import resource
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from benchmarks._daemon import wait_until
 from streamica.errors import InputError
 from streamica.io import recorder as recorder_module
 from streamica.io.record_reader import FIRST_ENTRY, is_record, read_takes
@@ -13,6 +18,7 @@ from streamica.io.recorder import Recorder
 from streamica.records import Block, Event, Model, StreamInfo
 
 INFO = StreamInfo(("index", "other"), 100.0, "eeg")
+MODEL = Model(3, 8, INFO.channels, (5, 6), np.ones(2), np.eye(2), np.eye(2), "good", np.ones(2), 8)
 
 
 def block(start, end):
@@ -67,17 +73,16 @@ def test_other_streams_and_other_runs_get_their_own_takes(path, summaries):
 
 
 def test_models_and_events_are_kept(path):
-    model = Model(3, 8, INFO.channels, (5, 6), np.ones(2), np.eye(2), np.eye(2), "good", np.ones(2), 8)
     event = Event("gap", 4, "lost", ("index",))
     with Recorder(path) as recorder:
         recorder.begin(INFO, "run")
         recorder.write_block("eeg", block(0, 10))
-        recorder.write_model("eeg", model, 10, (6,))
+        recorder.write_model("eeg", MODEL, 10, (6,))
         recorder.write_event("eeg", event)
         (take,) = read_takes(path)
     (applied,) = take.models()
     assert (applied.first_sample, applied.removed, list(take.events())) == (10, (6,), [event])
-    np.testing.assert_equal(vars(applied.model), vars(model))
+    np.testing.assert_equal(vars(applied.model), vars(MODEL))
 
 
 def test_a_file_cut_anywhere_is_completed_by_resending(path, summaries):
@@ -101,21 +106,53 @@ def test_damage_in_the_middle_costs_one_block_and_is_told(path, caplog):
     assert "damaged" in caplog.text
 
 
-def test_a_full_disk_leaves_a_counted_gap(path):
+@contextmanager
+def full_disk(path):
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 50, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
+def test_a_full_disk_leaves_a_counted_gap(path):
+    events = []
     with Recorder(path) as recorder:
         recorder.begin(INFO, "run")
         for start in range(0, 60, 10):
             full = start in (0, 30, 40)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size + 50, usual[1]) if full else usual)
-            try:
-                recorder.write_block("eeg", block(start, start + 10))
-            finally:
-                resource.setrlimit(resource.RLIMIT_FSIZE, usual)
-        events = [(event.kind.removeprefix("record_"), event.sample) for event in recorder.take_events()]
-    assert events == [("failed", 0), ("restored", 10), ("failed", 30), ("restored", 50)]
-    assert recorder.lost_samples == 30
+            with full_disk(path) if full else nullcontext():
+                events += recorder.write_block("eeg", block(start, start + 10))
+            assert recorder.failing == full
+    told = [(event.kind.removeprefix("record_"), event.sample) for event in events]
+    assert told == [("failed", 0), ("restored", 10), ("failed", 30), ("restored", 50)]
+    assert recorder.lost_samples == 30 and "20 samples" in events[-1].message
     assert indices(read_takes(path)[0]) == [*range(10, 30), *range(50, 60)]
+
+
+def test_the_model_that_came_while_the_disk_was_full_is_recorded_with_the_next_samples(path):
+    with Recorder(path) as recorder:
+        recorder.begin(INFO, "run")
+        recorder.write_model("eeg", MODEL, 0, ())
+        with full_disk(path):
+            for version in (4, 5):
+                recorder.write_model("eeg", replace(MODEL, version=version), version, ())
+        recorder.write_block("eeg", block(10, 20))
+        recorder.write_block("eeg", block(20, 30))
+    assert [applied.model.version for applied in read_takes(path)[0].models()] == [3, 5]
+
+
+def test_a_disk_that_is_found_full_only_on_syncing_is_reported(path, monkeypatch):
+    def refuse(_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    with Recorder(path) as recorder:
+        recorder.begin(INFO, "run")
+        blocks = (block(start, start + 1) for start in range(10**6))
+        (event,) = wait_until(lambda: recorder.write_block("eeg", next(blocks)), "an event")
+        assert event.kind == "record_failed" and "quota" in event.message and recorder.failing
 
 
 def test_other_files_and_other_daemons_are_left_alone(path, tmp_path):

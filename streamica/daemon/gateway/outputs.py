@@ -14,6 +14,7 @@ from streamica.net.publisher import Publisher
 from streamica.records import Event, Model, StreamInfo
 
 _FINISH_S = 8.0  # how long the end of a replay waits for a slow subscriber
+_LOSSES = ("record_failed", "checkpoint_failed", "checkpoint_set_aside", "dropped")
 _log = logging.getLogger(__name__)
 
 
@@ -90,19 +91,17 @@ class Outputs:
             self.recorder.write_model(lane.name, lane.demixer.model, lane.position, lane.demixer.removed)
 
     def tell(self, lane: Lane, events: Iterable[Event]) -> None:
+        """Announce a stream's events, and record them."""
         for event in events:
             self.announce(lane.name, event)
             if self.recorder:
                 self.recorder.write_event(lane.name, event)
 
     def announce(self, stream: str, event: Event) -> None:
-        """An event that has no place in the record. With no stream, it concerns the whole daemon."""
-        _log.info("%s%s", f"{stream}: " if stream else "", event.message)
+        """Log and publish an event. With no stream, it concerns the whole daemon."""
+        level = logging.WARNING if event.kind in _LOSSES else logging.INFO
+        _log.log(level, "%s%s", f"{stream}: " if stream else "", event.message)
         self.news.publish("event", stream, wire.fields_of(event))
-
-    def announce_record_trouble(self) -> None:
-        for event in self.recorder.take_events() if self.recorder else ():
-            self.announce("", event)
 
     def publish_position(self, lane: Lane) -> None:
         """Lets a subscriber see that it missed the last samples, which no later block would reveal."""
@@ -110,7 +109,7 @@ class Outputs:
 
     def record_samples(self, applied: Applied) -> None:
         if self.recorder:
-            self.recorder.write_block(applied.lane.name, applied.block)
+            self.tell(applied.lane, self.recorder.write_block(applied.lane.name, applied.block))
 
     def publish_samples(self, applied: Applied) -> None:
         lane, block, after, sources, cleaned = applied

@@ -120,7 +120,6 @@ class _Gateway:
 
     def _keep_house(self) -> None:
         self._ingest.expire()
-        self._outputs.announce_record_trouble()
         self._registry.flush_paused()
         self._status.publish()
 

@@ -48,6 +48,7 @@ class Status:
             "refused_messages": self._endpoints.producers.refused + self._endpoints.control.refused,
             "subscriber_overflows": self._outputs.overflows,
             "checkpoint_failures": self._folder.failures if self._folder else 0,
+            "record_failing": recorder.failing if recorder else False,
             "record_lost_samples": recorder.lost_samples if recorder else 0,
             "solver_retries": self._moments.greeting.get("solver_retries", 0),
             "stages": {
