@@ -65,10 +65,15 @@ def open_recording(
     return recording
 
 
+def uncompressed(path: Path) -> Path:
+    """The name that tells a file's format: rec.csv for rec.csv.gz."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
 def _open_format(path: Path, sample_rate: float | None, stream: str | None, has_chosen: bool) -> Recording:
     if is_record(path):
         return open_record(path, stream)
-    match path.name.lower().removesuffix(".gz").rpartition(".")[2]:
+    match uncompressed(path).suffix.lower()[1:]:
         case "edf" | "bdf" | "rec":
             return open_edf(path)
         case "vhdr" | "set" | "fif":

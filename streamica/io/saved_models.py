@@ -30,6 +30,10 @@ def load_model(path: Path, stream: str | None = None) -> Checkpoint:
     return found[choose_stream(path, [saved.info.name for saved in found], stream)[0]]
 
 
+def holds_several_models(path: Path) -> bool:
+    return len(list(path.glob("*.checkpoint"))) > 1
+
+
 def _read(path: Path) -> Checkpoint:
     try:
         return decode(path.read_bytes())

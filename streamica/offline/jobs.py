@@ -10,7 +10,7 @@ from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.reading import open_recording
 from streamica.io.recording import Piece, Recording, piece_rows
-from streamica.io.saved_models import load_model, save_model
+from streamica.io.saved_models import holds_several_models, load_model, save_model
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.mne_export import si_factor
 from streamica.offline.console import Progress
@@ -54,7 +54,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         )
     events: tuple[Event, ...] = ()
     if job.model:
-        model = _saved_model(job.model, recording)
+        model = _saved_model(job.model, job.stream, recording)
     else:
         settings = job.settings.model_copy(update={"remove": remove})
         model, events = learn(tracked(recording, "learning", progress), settings)
@@ -95,8 +95,8 @@ def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event,
     return solution.model, solution.events
 
 
-def _saved_model(path: Path, recording: Recording) -> Model:
-    saved = load_model(path)
+def _saved_model(path: Path, stream: str | None, recording: Recording) -> Model:
+    saved = load_model(path, stream if holds_several_models(path) else None)  # else it names the recording's
     if saved.info.channels != recording.info.channels:
         raise InputError(
             f"{path.name} is a model of the channels {list(saved.info.channels)}, but {recording.path.name} "

@@ -9,6 +9,7 @@ from typing import Any
 
 from streamica.daemon.pool import Pool
 from streamica.errors import InputError, StreamicaError
+from streamica.io.reading import uncompressed
 from streamica.io.writing import WRITERS, check_targets
 from streamica.offline.console import printable, progress_bar
 from streamica.offline.jobs import Job, run_job
@@ -29,7 +30,7 @@ def in_folders(example: Job, paths: Sequence[Path], suffix: str | None) -> list[
             raise InputError(f"cannot make the folder {folder}: {error.strerror}.") from error
 
     def named(folder: Path, path: Path, ending: str) -> Path:
-        return folder / f"{path.stem}-{'cleaned' if example.cleans else 'sources'}{ending}"
+        return folder / f"{uncompressed(path).stem}-{'cleaned' if example.cleans else 'sources'}{ending}"
 
     jobs = [
         replace(
@@ -46,7 +47,7 @@ def in_folders(example: Job, paths: Sequence[Path], suffix: str | None) -> list[
 
 
 def _own_format(path: Path) -> str:
-    suffix = path.suffix.lower()
+    suffix = uncompressed(path).suffix.lower()
     return suffix if suffix in WRITERS else _NEAREST_FORMAT.get(suffix, ".csv")
 
 

@@ -198,3 +198,31 @@ def test_the_input_is_safe_under_any_name(tmp_path):
     for name in ("in.csv", "soft.csv", "hard.csv"):
         with pytest.raises(InputError, match="would overwrite the input"):
             write_recording(open_recording(tmp_path / "in.csv"), tmp_path / name)
+
+
+@pytest.mark.parametrize("scale", [1e-13, 1, 1e15])
+def test_csv_holds_twelve_digits_of_any_value(tmp_path, scale):
+    samples = NOISE * scale
+    samples[0], samples[1, 0] = (0, np.nan, np.inf), -np.inf
+    write_recording(made(samples), tmp_path / "out.csv")
+    np.testing.assert_allclose(
+        np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[:, 1:], samples, rtol=6e-12
+    )
+    np.testing.assert_allclose(contents(open_recording(tmp_path / "out.csv"))[1], samples, rtol=1e-11)
+
+
+def test_csv_keeps_the_unit_that_stood_under_a_time_column(tmp_path):
+    rows = (f"{i / 2},{a},{b}" for i, (a, b, _) in enumerate(NOISE))
+    (tmp_path / "in.csv").write_text("time,a,b\nms,V,V\n" + "\n".join(rows))
+    write_recording(open_recording(tmp_path / "in.csv"), tmp_path / "out.csv")
+    assert open_recording(tmp_path / "out.csv").sample_rate == 2000
+
+
+def test_an_edf_whose_digital_range_has_decimals_can_be_written_again(tmp_path):
+    write_recording(made(), tmp_path / "in.edf")
+    content = (tmp_path / "in.edf").read_bytes()
+    (tmp_path / "in.edf").write_bytes(
+        content.replace(b"-32768  ", b"-32768.0").replace(b"32767   ", b"32767.00")
+    )
+    write_recording(open_recording(tmp_path / "in.edf"), tmp_path / "out.edf")
+    assert (tmp_path / "out.edf").read_bytes() == content

@@ -4,6 +4,7 @@ import pty
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import edfio
@@ -15,7 +16,7 @@ import scipy.signal
 from click.testing import CliRunner
 
 from streamica.cli import main
-from streamica.io.checkpoint import StateFolder
+from streamica.io.checkpoint import Checkpoint, StateFolder
 from streamica.io.recorder import Recorder
 from streamica.io.saved_models import load_model
 from streamica.records import Block, StreamInfo
@@ -83,6 +84,24 @@ def test_clean_takes_out_exactly_the_component_named():
     model = load_model(Path("mix.model")).model
     part = np.outer(np.load("sources.npy")[:, 2], model.mixing[:, 2])
     np.testing.assert_allclose(np.load("out.npy"), MIXED - part, atol=1e-9)
+
+
+def test_stream_chooses_the_model_in_a_state_folder_of_several(tmp_path):
+    run("separate", "mix.csv", "-o", "learnt.npy", "--save-model", "mix.model")
+    saved = load_model(Path("mix.model"))
+    with StateFolder(tmp_path / "state") as state:
+        for name, gain in (("left", 1), ("right", 2)):
+            model = replace(saved.model, unmixing=gain * saved.model.unmixing)
+            state.save(Checkpoint(replace(saved.info, name=name), model))
+    assert "Pass --stream" in run("separate", "mix.csv", "-o", "out.npy", "--model", "state", code=1)
+    run("separate", "mix.csv", "-o", "out.npy", "--model", "state", "--stream", "right")
+    np.testing.assert_allclose(np.load("out.npy"), 2 * np.load("learnt.npy"))
+
+
+def test_a_compressed_file_is_named_and_written_as_what_it_holds():
+    pd.read_csv("mix.csv").to_csv("mix.tsv.gz", sep="\t", index=False)
+    run("separate", "mix.tsv.gz", "-o", "out/")
+    assert names_in("out") == ["mix-sources.tsv"]
 
 
 def test_a_daemons_record_is_a_recording():

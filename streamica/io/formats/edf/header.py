@@ -38,9 +38,14 @@ def _fields(file: BinaryIO, widths: dict[str, int], count: int) -> list[dict[str
     return [dict(zip(widths, row, strict=True)) for row in zip(*table, strict=True)]
 
 
+def range_of(signal: Mapping[str, str]) -> list[float]:
+    """A signal's `RANGE_FIELDS`, which some writers give with decimal commas."""
+    return [float(signal[key].replace(",", ".")) for key in RANGE_FIELDS]
+
+
 def calibration(signal: Mapping[str, str]) -> tuple[float, float]:
     """The gain and offset that turn a signal's stored integers into its unit."""
-    low, high, digital_low, digital_high = (float(signal[key].replace(",", ".")) for key in RANGE_FIELDS)
+    low, high, digital_low, digital_high = range_of(signal)
     if digital_low == digital_high or low == high:
         return 1.0, 0.0  # uncalibrated, as marker channels often are
     gain = (high - low) / (digital_high - digital_low)

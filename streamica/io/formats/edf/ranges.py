@@ -4,7 +4,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 
 from streamica.errors import InputError
 from streamica.io.extent import Range
-from streamica.io.formats.edf.header import RANGE_FIELDS, calibration, number_field
+from streamica.io.formats.edf.header import RANGE_FIELDS, calibration, number_field, range_of
 from streamica.io.recording import Column
 
 
@@ -17,15 +17,14 @@ def signal_ranges(column: Column, found: Range, limit: int) -> dict[str, str]:
     own_step = 0.0
     if column.edf_header:  # the file's own scale leaves untouched samples exactly as they were
         gain, offset = calibration(column.edf_header)
-        bounds = [int(column.edf_header[key]) for key in RANGE_FIELDS[2:]]
+        bounds = [round(bound) for bound in range_of(column.edf_header)[2:]]
         stored = [round((value - offset) / gain) for value in (low, high)]
         if -limit <= bounds[0] <= min(stored) and max(stored) <= bounds[1] < limit:
-            return {key: column.edf_header[key] for key in RANGE_FIELDS}
+            return _fields(column.edf_header["physical_min"], column.edf_header["physical_max"], *bounds)
         own_step = abs(gain)
     if found.is_whole and max(-low, high) < 10**7 and high - low < 2 * limit - 1:
         shift = 0 if -limit <= low and high < limit - 1 else int(low) + limit
-        ends = (int(low), int(high) + 1, int(low) - shift, int(high) + 1 - shift)
-        return dict(zip(RANGE_FIELDS, map(str, ends), strict=True))
+        return _fields(int(low), int(high) + 1, int(low) - shift, int(high) + 1 - shift)
     physical = (
         number_field(low, ROUND_FLOOR),
         number_field(high if high > low else high + max(1, abs(high)), ROUND_CEILING),
@@ -40,4 +39,8 @@ def signal_ranges(column: Column, found: Range, limit: int) -> dict[str, str]:
             f"channel {column.name!r} spans {low:.4g} to {high:.4g}, so this format's steps of {step:.3g} "
             f"would blur its usual swing of {found.spread:.3g}. Write {finer}."
         )
-    return dict(zip(RANGE_FIELDS, (*physical, str(-limit), str(limit - 1)), strict=True))
+    return _fields(*physical, -limit, limit - 1)
+
+
+def _fields(*ends: str | int) -> dict[str, str]:
+    return dict(zip(RANGE_FIELDS, map(str, ends), strict=True))

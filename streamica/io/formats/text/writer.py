@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic_core import to_json
 
+from streamica.io.formats.text.header import unit_in
 from streamica.io.recording import Annotation, Column, Piece, Recording
 
 _DIGITS = 12  # finer than any converter
@@ -20,7 +21,7 @@ def write_text(recording: Recording, path: Path) -> list[Column]:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     columns = [column for column in recording.columns if not column.rate]
     adds_time = not any(column.role == "time" for column in columns)  # it keeps the rate and the gaps
-    names = ["time (s)"] * adds_time + [column.name for column in columns]
+    names = ["time (s)"] * adds_time + [_heading(column) for column in columns]
     names += ["annotation", "annotation duration (s)"] * bool(recording.annotations)
     waiting = sorted(recording.annotations, key=lambda note: -note.onset)
     with path.open("w", encoding="utf-8", newline="") as file:
@@ -34,6 +35,13 @@ def write_text(recording: Recording, path: Path) -> list[Column]:
                 parts += _annotation_cells(waiting, piece, recording)
             file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
     return columns
+
+
+def _heading(column: Column) -> str:
+    """There is no row of units, and a time without its unit would be taken for seconds."""
+    is_bare_time = column.role == "time" and not column.is_text and not unit_in(column.name)
+    needs_unit = is_bare_time and column.unit.lower() not in ("", "s", "sec", "seconds")
+    return f"{column.name} ({column.unit})" if needs_unit else column.name
 
 
 def _parts(piece: Piece, columns: list[Column], separator: str) -> Iterator[list[str]]:
