@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.decomposition import FastICA
 
-from benchmarks._figure4 import figure4
-from benchmarks._mlsp import FOUND_DB, heartbeat, problem
+from benchmarks.papers.figure4 import figure4
+from benchmarks.papers.problems import FOUND_DB, heartbeat, problem
 from streamica import simulate
 from streamica.errors import InputError
 from streamica.ica.labica import fit_labica

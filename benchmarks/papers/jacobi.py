@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from benchmarks._batch_methods import Method, finish, fitted, peers, save
 from benchmarks.harness import best_cpu_seconds, print_table
+from benchmarks.papers.methods import Method, fitted, peers
+from benchmarks.papers.plots import finish, save
 from streamica import JacobiICA, simulate
 from streamica.ica.jacobi import eta
 from streamica.ica.scores import isr_db

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks._batch_methods import finish, fitted, peers, save
-from benchmarks._figure4 import figure4
-from benchmarks._mlsp import FOUND_DB, heartbeat, problem
 from benchmarks.harness import DATA, best_cpu_seconds, print_table
+from benchmarks.papers.figure4 import figure4
+from benchmarks.papers.methods import fitted, peers
+from benchmarks.papers.plots import finish, save
+from benchmarks.papers.problems import FOUND_DB, heartbeat, problem
 from streamica import LABICA
 from streamica.ica.scores import matched_sir_db, sir_db
 

@@ -4,12 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from picard import picard
 from sklearn.decomposition import FastICA
-
-from benchmarks.harness import PLOTS
 
 Method = Callable[[np.ndarray], np.ndarray]
 
@@ -26,14 +22,3 @@ def peers(fastica_fun: str, picard_fun: str) -> dict[str, Method]:
         return rows @ whitener
 
     return {"FastICA": fitted(FastICA(fun=fastica_fun, random_state=0)), "Picard": run_picard}
-
-
-def finish(axes: Axes, x_label: str, y_label: str, title: str = "") -> None:
-    axes.set(xlabel=x_label, ylabel=y_label, title=title)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-
-
-def save(figure: Figure, name: str) -> None:
-    PLOTS.mkdir(parents=True, exist_ok=True)
-    figure.savefig(PLOTS / f"{name}.png", dpi=100)

@@ -4,12 +4,12 @@ import warnings
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import _jacobi_paper, _labica_paper
+from benchmarks.papers import jacobi, labica
 
 
 def main(quick: bool) -> None:
     with warnings.catch_warnings():
         # The experiments go past what any method can solve; the tables say how far each got.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        _jacobi_paper.run(quick)
-        _labica_paper.run(quick)
+        jacobi.run(quick)
+        labica.run(quick)
