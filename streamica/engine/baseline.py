@@ -59,9 +59,8 @@ class History:
         slope *= np.abs(slope) > _STEADY * spread
         ticks += slope * _TICKS_AGO
         near = np.abs(ticks - _median(ticks[-_LATEST:])) <= _STRAY * spread
-        return (np.add.reduce(ticks * near) / np.add.reduce(near)).reshape(count, -1), slope.reshape(
-            count, -1
-        )
+        level = np.add.reduce(ticks * near) / np.add.reduce(near)
+        return level.reshape(count, -1), slope.reshape(count, -1)
 
 
 def _median(rows: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def open_recording(
         found,
         columns=tuple(_rated(column, own_rate, stretch) for column in columns),
         sample_rate=float(rate),
-        read=partial(_checked_pieces, found, sorted(skips)),
+        read=partial(_unpadded_pieces, found, sorted(skips)),
         annotations=tuple(
             replace(note, onset=note.onset * stretch, duration=note.duration * stretch)
             for note in found.annotations
@@ -106,7 +106,7 @@ def _naming_the_file(path: Path) -> Iterator[None]:
         raise InputError(f"{path.name} is damaged, or not what its extension says: {reason}.") from error
 
 
-def _checked_pieces(found: Recording, skips: list[tuple[int, int]], recording: Recording) -> Iterator[Piece]:
+def _unpadded_pieces(found: Recording, skips: list[tuple[int, int]], recording: Recording) -> Iterator[Piece]:
     """The format's pieces, less the rows that only pad a gap."""
     with _naming_the_file(found.path):
         for piece in found.read(recording):

@@ -15,7 +15,7 @@ from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica
 from streamica.offline.console import Progress
 from streamica.offline.derived import removed_rows
-from streamica.offline.jobs import Job, describe_fit, learn, tracked
+from streamica.offline.jobs import Job, describe_fit, learn, with_progress
 
 
 def export_ica(job: Job, progress: Progress) -> list[str]:
@@ -30,7 +30,7 @@ def export_ica(job: Job, progress: Progress) -> list[str]:
     else:
         recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
         check_targets(job.targets, [job.path, *recording.companions])
-        model, events = learn(tracked(recording, "learning", progress), job.settings)
+        model, events = learn(with_progress(recording, "learning", progress), job.settings)
         saved, remarks = Checkpoint(recording.info, model), describe_fit(recording, model, events)
         columns, original = list(recording.signals), recording.mne_info
         if original:

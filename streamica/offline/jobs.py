@@ -57,9 +57,9 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         model = _saved_model(job.model, job.stream, recording)
     else:
         settings = job.settings.model_copy(update={"remove": remove})
-        model, events = learn(tracked(recording, "learning", progress), settings)
+        model, events = learn(with_progress(recording, "learning", progress), settings)
     removed = removed_rows(recording.info, model, remove)
-    source = tracked(recording, "writing", progress)
+    source = with_progress(recording, "writing", progress)
     result = cleaned_of(source, model, remove) if job.cleans else sources_of(source, model)
     remarks = [*describe_fit(recording, model, events), *write_recording(result, job.output)]
     if job.cleans:
@@ -69,7 +69,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     if job.report:
         from streamica.offline.report import write_report
 
-        write_report(tracked(recording, "reporting", progress), model, remove, remarks, job.report)
+        write_report(with_progress(recording, "reporting", progress), model, remove, remarks, job.report)
     return [*remarks, f"Wrote {', '.join(map(str, job.targets))}."]
 
 
@@ -110,7 +110,7 @@ def _saved_model(path: Path, stream: str | None, recording: Recording) -> Model:
     return saved.model
 
 
-def tracked(recording: Recording, doing: str, progress: Progress) -> Recording:
+def with_progress(recording: Recording, doing: str, progress: Progress) -> Recording:
     """The same recording, which tells `progress` how far it has been read."""
 
     def pieces(_: Recording) -> Iterator[Piece]:

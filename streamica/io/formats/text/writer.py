@@ -13,6 +13,7 @@ from streamica.io.formats.text.header import unit_in
 from streamica.io.recording import Annotation, Column, Piece, Recording
 
 _DIGITS = 12  # finer than any converter
+_PLAIN = re.compile(r"\w[\w :./+-]*", re.ASCII)
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![\d.]*$)")
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]|^[#%]')
 
@@ -77,6 +78,8 @@ def _cells(values: np.ndarray) -> list[str]:
 
 
 def _cell(text: str) -> str:
+    if _PLAIN.fullmatch(text):  # as nearly all are; it spares the slower looks below
+        return text
     text = "'" + text if _FORMULA.match(text) else text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
