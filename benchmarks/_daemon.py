@@ -43,6 +43,11 @@ def is_running(process: psutil.Process) -> bool:
     return False
 
 
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
 class Daemon:
     """Works in a folder of its own. Its endpoints are socket files there, unless `tcp`."""
 

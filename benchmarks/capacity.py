@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 from benchmarks import harness
-from benchmarks._daemon import PATIENCE_S, Daemon, mixture
+from benchmarks._daemon import PATIENCE_S, Daemon, cpu_seconds, mixture
 from streamica import Producer, Subscriber
 
 BLOCK_S = 0.04
@@ -40,7 +40,7 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
                 arrived += len(message.value.samples)
             return message is not None
 
-        cpu_before, began = _cpu_seconds(daemon), time.monotonic()
+        cpu_before, began = _cpu_by_process(daemon), time.monotonic()
         for turn in range(count // rows * streams):
             due, (block, number) = began + turn * BLOCK_S / streams, divmod(turn, streams)
             while receive(0) or time.monotonic() < due:
@@ -51,16 +51,16 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
             start = None if block else number * rate // streams // rows * rows
             producers[number].send(samples[first : first + rows], np.full(rows, due), start)
         cores = {
-            name: (cpu - cpu_before.get(name, 0)) / seconds for name, cpu in _cpu_seconds(daemon).items()
+            name: (cpu - cpu_before.get(name, 0)) / seconds for name, cpu in _cpu_by_process(daemon).items()
         }
-        lanes = daemon.status()["streams"].values()
+        statuses = daemon.status()["streams"].values()
         while arrived < count * streams and receive(PATIENCE_S / 30):
             pass
-    refits, skipped = (sum(lane[key] for lane in lanes) for key in ("refits", "refits_skipped"))
+    refits, skipped = (sum(status[key] for status in statuses) for key in ("refits", "refits_skipped"))
     return {
         "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s",
         "lost": count * streams - arrived,
-        "not learnt": sum(lane["dropped_samples"] for lane in lanes),
+        "not learnt": sum(status["dropped_samples"] for status in statuses),
         "late blocks": int(np.sum(np.array(delays) > LATE_S)),
         "of them sent late": sent_late,
         "median, ms": 1e3 * np.median(delays),
@@ -72,6 +72,6 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
     }
 
 
-def _cpu_seconds(daemon: Daemon) -> dict[str, float]:
+def _cpu_by_process(daemon: Daemon) -> dict[str, float]:
     processes = daemon.family() | {"clients": psutil.Process()}
-    return {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+    return {name: cpu_seconds(process) for name, process in processes.items()}

@@ -13,7 +13,7 @@ from benchmarks._daemon import PATIENCE_S, STREAMICA, Daemon, collecting, mixtur
 from streamica import Producer
 from streamica.net import keys
 
-CHANNELS, RATE, BLOCK, SPEED = 8, 250, 50, 10
+CHANNELS, RATE, BLOCK = 8, 250, 50
 # The stage that binds, the one that connects, and the first three numbers of their addresses.
 LINKS = {"moments": ("gateway", "192.0.2"), "solver": ("moments", "198.51.100")}
 
@@ -51,7 +51,7 @@ def run(cuts: Sequence[tuple[Sequence[str], float]]) -> Iterator[dict[str, Any]]
                     producer.send(samples[first : first + BLOCK])
                     return condition(time.monotonic() - began)
 
-                wait_until(send, "the stream")  # which pauses for as long as a block lasts at SPEED
+                wait_until(send, "the stream")  # whose pauses make this ten times real time
                 return time.monotonic() - began
 
             stream_until(lambda _: models() and models()[-1].state == "good")

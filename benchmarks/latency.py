@@ -10,7 +10,7 @@ import numpy as np
 import zmq
 
 from benchmarks import harness
-from benchmarks._daemon import PATIENCE_S, Daemon, mixture, wait_until
+from benchmarks._daemon import PATIENCE_S, Daemon, cpu_seconds, mixture, wait_until
 from streamica import Producer, Subscriber
 
 Trip = Callable[[np.ndarray], object]
@@ -50,10 +50,10 @@ def _measure(rows: int, channels: int, rounds: int) -> dict[str, Any]:
         busy_s = elapsed_s = 0.0
         for turn in range(rounds):
             for name, trip in trips.items():
-                cpu_s, began = _cpu_seconds(solving), time.perf_counter()
+                cpu_s, began = _refit_seconds(solving), time.perf_counter()
                 times[name] += _time(trip, samples, rows, turn)
                 if name == "refits":
-                    busy_s += _cpu_seconds(solving) - cpu_s
+                    busy_s += _refit_seconds(solving) - cpu_s
                     elapsed_s += time.perf_counter() - began
                 time.sleep(0.3)  # for the last refit to end
     (relay, _), (median, p99), (_, p99_refits) = (
@@ -82,8 +82,8 @@ def _time(trip: Trip, samples: np.ndarray, rows: int, turn: int) -> list[float]:
     return times
 
 
-def _cpu_seconds(family: dict[str, Any]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for name, process in family.items() if name != "gateway")
+def _refit_seconds(family: dict[str, Any]) -> float:
+    return sum(cpu_seconds(process) for name, process in family.items() if name != "gateway")
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 from benchmarks import harness
-from benchmarks._daemon import Daemon, collecting, mixture
+from benchmarks._daemon import Daemon, collecting, cpu_seconds, mixture
 from streamica import Producer
 from streamica.daemon.pool import Pool
 from streamica.engine.schedule import window_samples
@@ -78,7 +78,7 @@ def _usage(daemon: Daemon) -> tuple[Counter[str], int]:
     cpu: Counter[str] = Counter()
     family = daemon.family()
     for name, process in family.items():
-        cpu["solver" if name.startswith("worker") else name] += sum(process.cpu_times()[:2])
+        cpu["solver" if name.startswith("worker") else name] += cpu_seconds(process)
     return cpu, sum(family[stage].memory_info().rss for stage in ("gateway", "moments"))
 
 
@@ -90,15 +90,15 @@ def job_costs(jobs: int) -> list[dict[str, Any]]:
     from distributed import LocalCluster
 
     def measure(name: str, pool: Pool) -> dict[str, Any]:
-        def cpu_seconds() -> float:
-            return sum(sum(p.cpu_times()[:2]) for p in [psutil.Process(), *psutil.Process().children(True)])
+        def total_cpu() -> float:
+            return sum(map(cpu_seconds, [psutil.Process(), *psutil.Process().children(recursive=True)]))
 
         with pool:
             pool.submit(len, b"").result()
-            before, began = cpu_seconds(), time.monotonic()
+            before, began = total_cpu(), time.monotonic()
             for _ in range(jobs):
                 pool.submit(len, bytes(JOB_BYTES)).result()
-            wall, cpu = time.monotonic() - began, cpu_seconds() - before
+            wall, cpu = time.monotonic() - began, total_cpu() - before
         return {"pool": name, "round trip, ms": 1e3 * wall / jobs, "CPU, ms": 1e3 * cpu / jobs}
 
     rows = [measure("local processes", Pool(2))]

@@ -46,9 +46,7 @@ class QueueLimit:
             charges[:] = [(tracker, size) for tracker, size in charges if not tracker.done]
             if not charges:
                 del self._charges[descriptor]
-        return [
-            key for key, charges in self._charges.items() if sum(size for _, size in charges) > MOST_BYTES
-        ]
+        return [descriptor for descriptor in self._charges if self._waiting_bytes(descriptor) > MOST_BYTES]
 
     def cut_off(self, descriptor: int) -> bool:
         """Free the subscriber's queue; it reconnects when it reads again. False if it had left already."""
@@ -60,6 +58,9 @@ class QueueLimit:
                 copy.shutdown(SHUT_RDWR)
                 return True
         return False
+
+    def _waiting_bytes(self, descriptor: int) -> int:
+        return sum(size for _, size in self._charges[descriptor])
 
     def _forget(self, descriptor: int) -> None:
         self._inodes.pop(descriptor, None)

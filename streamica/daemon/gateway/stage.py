@@ -106,9 +106,12 @@ class _Gateway:
         # A file can wait for the other stages and for subscribers. A device cannot.
         if not self._input.started and (not self._config.input_is_file or self._all_have_joined()):
             self._input.start()
-        lane = self._input.lane
-        ended = lane and not lane.refusal and not self._registry.is_open(lane)
-        if self._config.is_replay and lane and ended and self._outputs.finish(lane):
+        if self._config.is_replay and self._input.lane:
+            self._end_with(self._input.lane)
+
+    def _end_with(self, lane: Lane) -> None:
+        """Stop once a replay's lane has closed, and subscribers have been told."""
+        if not self._registry.is_open(lane) and not lane.refusal and self._outputs.finish(lane):
             self._lifeline.beat(finished=True)
             self._loop.stop()
 
