@@ -12,8 +12,9 @@ from streamica.engine.solver import solve
 from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS
 from streamica.ica.outliers import whiten_without_glitches
+from streamica.ica.projection import mean_and_covariance, project
 from streamica.ica.threads import one_blas_thread
-from streamica.ica.whitening import mean_and_covariance, project, whiten_covariance
+from streamica.ica.whitening import whiten_covariance
 from streamica.records import Block, Snapshot, Solution, StreamInfo
 from streamica.settings import Settings
 

@@ -10,13 +10,14 @@ import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from streamica.engine.drift import DriftWatch
 from streamica.ica.matching import unexplained_without_each
-from streamica.ica.sample_checks import column_means, misfit
-from streamica.ica.whitening import inverse_factor
+from streamica.ica.misfit import Signs, misfit
+from streamica.ica.projection import column_means, project
 from streamica.records import Model
 
 _BASELINE_SPANS = 60
@@ -25,7 +26,6 @@ _CONFIRM_SPANS = 2
 _SENSOR_SPANS = 4  # one sensor's fault that empties nothing could be a burst of noise, so it must last
 _LASTING_SPANS = 12
 _ACTIVE = 0.4  # the mean variance below which a span is sensor noise, and says nothing of drift
-_EMPTY = 0.1  # the variance below which a direction counts as empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,20 @@ class Change:
     sensor: int | None
 
 
-@dataclass(frozen=True, eq=False)
-class _Span:
+class _Span(NamedTuple):
     samples: np.ndarray
     covariance: np.ndarray  # of the outputs
     correlation: np.ndarray
-    signs: tuple[float, float, float]  # dependence, emptiness, distance from Gaussian
+    signs: Signs  # dependence, emptiness, distance from Gaussian
+
+
+class _Verdict(NamedTuple):
+    """How a span differs from the ordinary ones."""
+
+    dependent: bool = False
+    emptied: bool = False
+    blurred: bool = False  # nearer to Gaussian
+    tight: bool = False  # ordinary spans are as uncorrelated as independent white sources would be
 
 
 class ChangeDetector:
@@ -69,8 +77,7 @@ class ChangeDetector:
             return None
         span = self._measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, model)
         self._pieces = []
-        dependent, emptied, blurred = self._judge(span, model)
-        tight = self._tight(span)
+        dependent, emptied, blurred, tight = self._judge(span)
         self._emptied_spans = self._emptied_spans + 1 if emptied else 0
         self.suspicious = (dependent and emptied) or blurred
         if not (dependent or blurred or (emptied and not tight)):
@@ -103,15 +110,15 @@ class ChangeDetector:
         self.baseline = np.concatenate([self.baseline, [span.signs for span in spans]])[-_BASELINE_SPANS:]
         self._odd.clear()
 
-    def _judge(self, span: _Span, model: Model) -> tuple[bool, bool, bool]:
-        if len(self.baseline) < _FEWEST_SPANS or len(model.ids) < 2:
-            return False, False, False
+    def _judge(self, span: _Span) -> _Verdict:
+        length, count = len(span.samples), len(span.covariance)
+        if len(self.baseline) < _FEWEST_SPANS or count < 2:
+            return _Verdict()
         ordered = np.sort(self.baseline, axis=0)
         low, usual, high = (ordered[round(share * (len(ordered) - 1))].tolist() for share in (0.25, 0.5, 0.9))
         dependence, emptiness, shape = span.signs
-        length, count = len(span.samples), len(model.ids)
         doubt = 1 + 8 / len(ordered)  # a short baseline has not seen the extremes
-        tight = self._tight(span)
+        tight = ordered.item(len(ordered) // 2, 0) < 2 / length
         reach = doubt * (2.5 if tight else 5.0)
         # With few pairs, chance alone varies the dependence widely.
         chance = 1 + 0.2 * doubt + 6 / count + 40 / count**2
@@ -119,18 +126,13 @@ class ChangeDetector:
         emptied = emptiness > usual[1] + max(
             1.0, 0.0 if tight else usual[1] / 4, 0.5 * reach * (high[1] - usual[1])
         )
-        variances = span.covariance.diagonal()
         blurred = (
             low[2] > 0.6 / math.sqrt(length)
             and usual[2] - shape
             > max(0.4 * usual[2], 5 * (usual[2] - low[2]), 1.5 / math.sqrt(length * count))
-            and 0.5 < np.median(variances) < 1.5
+            and 0.5 < np.median(span.covariance.diagonal()) < 1.5
         )
-        return dependent, emptied, bool(blurred)
-
-    def _tight(self, span: _Span) -> bool:
-        """Whether ordinary spans are as uncorrelated as independent white sources would be."""
-        return 2 * int(np.count_nonzero(self.baseline[:, 0] < 2 / len(span.samples))) > len(self.baseline)
+        return _Verdict(dependent, emptied, bool(blurred), tight)
 
     def _sensor(self, model: Model) -> int | None:
         """The one sensor without which the outputs are as they should be."""
@@ -159,11 +161,8 @@ class ChangeDetector:
         return max(0, len(outputs) - first - 5) + len(latest.samples)
 
     def _measure(self, samples: np.ndarray, model: Model) -> _Span:
-        outputs = (samples - column_means(samples)) @ model.unmixing.T
-        covariance = outputs.T @ outputs / len(outputs)
-        dependence, correlation, gaps, lifted = misfit(outputs, covariance)
-        lifted.flat[:: len(lifted) + 1] += _EMPTY + 1e-12 * lifted.max()
-        self._gaps = gaps if self._gaps is None else self._gaps + (gaps - self._gaps) / 16
-        shape = float(np.sign(self._gaps) @ gaps) / len(gaps)
-        factor = inverse_factor(lifted).T
-        return _Span(samples, covariance, correlation, (dependence, float(np.vdot(factor, factor)), shape))
+        outputs = project(samples, column_means(samples), model.unmixing, np.float64)
+        covariance = outputs.dot(outputs.T) / len(samples)
+        self._gaps, rate = (np.zeros(len(outputs)), 1.0) if self._gaps is None else (self._gaps, 1 / 16)
+        signs, correlation = misfit(outputs, covariance, self._gaps, rate)
+        return _Span(samples, covariance, correlation, signs)

@@ -33,11 +33,12 @@ class ChannelWatch:
 
     def inspect(self, samples: np.ndarray, whitening: Whitening | None) -> None:
         """Update `live` and `trusted`."""
-        longest, energy, pinned = survey(samples, self._last, self._run, self._hold)
-        length = len(samples)
-        copies = length >= _ENOUGH and len(set(energy.tolist())) < len(energy)
-        if self._usual and not copies and longest.max() < 8 and pinned.max() < _RAILED_SHARE * length:
+        found, length = survey(samples, self._last, self._run, self._hold), len(samples)
+        runs, energies, pins = found.tolist()  # faster than arrays at the usual verdict, that all is well
+        copies = length >= _ENOUGH and len(set(energies)) < len(energies)
+        if self._usual and not copies and max(runs) < 8 and max(pins) < _RAILED_SHARE * length:
             return
+        longest, energy, pinned = found
         flat = longest >= np.maximum(self.stall, 20 * self._hold)
         railed = (pinned > _RAILED_SHARE * length) & ~flat
         railed &= (length >= _ENOUGH) & (self._hold < 1.5)

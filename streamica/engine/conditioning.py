@@ -9,7 +9,8 @@ from streamica.engine.channels import ChannelWatch
 from streamica.engine.filters import Filters
 from streamica.engine.reports import Reports
 from streamica.engine.schedule import check_interval
-from streamica.ica.sample_checks import column_means, gate
+from streamica.ica.projection import column_means
+from streamica.ica.sample_checks import gate
 from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 from streamica.settings import Settings

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from streamica.engine.schedule import highpass_hz
-from streamica.ica.sample_checks import filter_in_place
+from streamica.ica.projection import centred, project
+from streamica.ica.sample_checks import filtered
 from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 from streamica.settings import Settings
@@ -13,6 +14,7 @@ from streamica.settings import Settings
 _NOTCH_WIDTH_HZ = 2.0
 _NOTCH_HARMONICS = 3
 _SHORTEST_LEVELLED = 100  # samples: the mean of fewer is itself a noise
+_PLAIN_WANDER = 3.0
 _MOST_WANDER = 50.0  # bounds how long one jolt keeps the high-pass on
 
 
@@ -40,26 +42,26 @@ class Filters:
         self._last_mean = None
 
     def apply(self, samples: np.ndarray, mean: np.ndarray, whitening: Whitening | None) -> np.ndarray:
-        """Filter a copy of `samples`, whose mean is `mean`. With no `whitening`, go on as before."""
-        samples = samples.copy()
-        filter_in_place(samples, self._notch, self._notch_state)
-        if not self.corner_hz:
-            return samples
-        levelled = samples - mean
-        filter_in_place(samples, self._highpass, self._highpass_state)
-        if not self._may_level or len(samples) < _SHORTEST_LEVELLED:
-            return samples
-        ordinary = self._watch(levelled, mean, whitening) if whitening else True
-        return levelled if ordinary and self._steady else samples
+        """Filter `samples`, whose mean is `mean`. With no `whitening`, go on as before."""
+        notched = filtered(samples, self._notch, self._notch_state)
+        highpassed = filtered(notched, self._highpass, self._highpass_state)
+        if not (self.corner_hz and self._may_level) or len(samples) < _SHORTEST_LEVELLED:
+            return highpassed
+        ordinary = self._watch(notched, mean, whitening) if whitening else True
+        return centred(notched, mean) if ordinary and self._steady else highpassed
 
-    def _watch(self, levelled: np.ndarray, mean: np.ndarray, whitening: Whitening) -> bool:
+    def _watch(self, samples: np.ndarray, mean: np.ndarray, whitening: Whitening) -> bool:
         """Follow the wander. Returns False for a chunk so loud that its mean says nothing."""
-        white, count = levelled @ whitening.all_rows.T, len(whitening.whitener)
-        if np.vdot(white, white) > (2 * count + 4) * len(white):
-            return False
+        count, wander = len(whitening.whitener), _MOST_WANDER
         if self._last_mean is not None:
-            step = whitening.all_rows @ (mean - self._last_mean)
-            self._wander += (min(step @ step * len(white) / (2 * count), _MOST_WANDER) - self._wander) / 8
+            step = whitening.all_rows.dot(mean - self._last_mean)
+            wander = min(float(step.dot(step)) * len(samples) / (2 * count), _MOST_WANDER)
+        if wander > _PLAIN_WANDER > self._wander:
+            white = project(samples, mean, whitening.all_rows)
+            if np.vdot(white, white) > (2 * count + 4) * len(samples):
+                return False
+        if self._last_mean is not None:
+            self._wander += (wander - self._wander) / 8
             self._steady = self._wander < 1.3 + 1.5 / math.sqrt(count)
         self._last_mean = mean
         return True

@@ -4,8 +4,7 @@ Samples wait until the index reaches a multiple of `check_interval` and are then
 size changes nothing. A snapshot's arrays are described in `engine.solver`.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,8 +19,11 @@ from streamica.engine.statistics import Statistics
 from streamica.engine.window import Window
 from streamica.errors import InputError
 from streamica.ica.outliers import whiten_without_glitches
+from streamica.ica.sample_checks import follow_level
 from streamica.records import Block, Event, Model, Snapshot, StreamInfo
 from streamica.settings import Settings
+
+_CANNOT_WHITEN = InputError, np.linalg.LinAlgError
 
 
 class Learner:
@@ -46,7 +48,7 @@ class Learner:
         self._seed: list[np.ndarray] = []  # conditioned samples, until there are enough to start a window
         self._end: int | None = None
         self._next_refit = 0
-        self._level = np.zeros(channels)
+        self._level = np.zeros(channels)  # the raw mean: steady while it only jitters, but quick under drift
         self._stale = self._restarted = False
 
     def push(self, block: Block) -> list[Event]:
@@ -66,13 +68,16 @@ class Learner:
         self._end = end
         return self._reports.take() if checked else []
 
+    @np.errstate(all="ignore")
     def snapshot(self) -> Snapshot:
         """What the next solve needs. Clears `due`."""
         self.due, end = False, self._reports.sample
         arrays = {}
-        if self._window.count and self._stand_ins.used.any() and not self._stale:
-            with self._surviving():
+        if self._window.count and self._stand_ins.any_used and not self._stale:
+            try:
                 arrays = self._statistics.gather(self._model)
+            except _CANNOT_WHITEN as error:
+                self._give_up(error)
         if not arrays:
             return Snapshot(self._info, self._settings, end, self._model, {})
         arrays |= {"baseline": self._detector.baseline, "restarted": np.array(self._restarted)}
@@ -105,22 +110,20 @@ class Learner:
         self._reports.sample = end
         raw, self._waiting_count = self._waiting[: self._waiting_count], 0
         taken, urgent = self._window.taken, False
-        with self._surviving():
+        try:
             urgent = self._take(raw)
+        except _CANNOT_WHITEN as error:
+            self._give_up(error)
         self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
         if may_refit and (urgent or end >= self._next_refit) and (self._model or self._window.count):
             self.due, self._next_refit = True, end - end % self._refit_every + self._refit_every
 
-    @contextmanager
-    def _surviving(self) -> Iterator[None]:
-        """A window that cannot be whitened, such as one that has gone constant, is given up."""
-        try:
-            with np.errstate(all="ignore"):
-                yield
-        except (InputError, np.linalg.LinAlgError) as error:
-            self._reports.tell("solve_failed", f"the window was given up, and the last model stays: {error}")
-            self._empty_window()
+    def _give_up(self, error: Exception) -> None:
+        """A window that cannot be whitened, such as one that has gone constant, is emptied."""
+        self._reports.tell("solve_failed", f"the window was given up, and the last model stays: {error}")
+        self._empty_window()
 
+    @np.errstate(all="ignore")
     def _take(self, raw: np.ndarray) -> bool:
         """Returns whether a refit is needed at once."""
         taken = self._window.taken
@@ -129,11 +132,12 @@ class Learner:
         if urgent:
             self._statistics.start_over()
             self._detector = ChangeDetector(self._info.sample_rate)
-        if len(samples) and self._stand_ins.used.any():
+        if len(samples) and self._stand_ins.any_used:
             urgent |= self._learn(samples)
         if self._window.count:
             renewed = self._statistics.update(self._stand_ins.used)
-            self._follow_level(self._window.taken - taken)
+            share = (self._window.taken - taken) / self._window.count
+            follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
             if renewed:
                 self._remarks.consider(renewed, self._level)
         return urgent
@@ -193,9 +197,3 @@ class Learner:
             seed = seed[kept]
         self._window.append(seed)
         return True
-
-    def _follow_level(self, count: int) -> None:
-        """The raw mean: steady while it only jitters, but quick to follow drift that dwarfs the signal."""
-        error = self._conditioner.raw_mean - self._level
-        excess = np.max(error * error / self._statistics.variances)
-        self._level += min(1.0, count / self._window.count * (1 + excess)) * error

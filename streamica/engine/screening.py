@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamica.engine.reports import Reports
-from streamica.ica.outliers import radius_limit
-from streamica.ica.sample_checks import radii_and_strides
+from streamica.ica.outliers import radii_and_strides, radius_limit
+from streamica.ica.projection import centred, project
 from streamica.ica.whitening import Whitening
 
 _BURST_S = 3.0  # what lasts longer is part of the signal
@@ -34,8 +34,7 @@ class Screen:
         return self.refused > 1.3 * self._patience
 
     def sift(self, samples: np.ndarray, whitening: Whitening) -> np.ndarray:
-        centred = samples - whitening.mean
-        radii, strides = radii_and_strides(centred @ whitening.all_rows.T)
+        radii, strides = radii_and_strides(project(samples, whitening.mean, whitening.all_rows))
         limit = radius_limit(len(whitening.whitener))
         if radii.max() <= limit:
             self.disturbed = self.refused = 0
@@ -54,5 +53,8 @@ class Screen:
             dropped = np.convolve(dropped, self._margin)[reach : reach + len(samples)] > 0
             self._reports.count("glitch", int(dropped.sum()))
         self.refused = self.refused + len(samples) if dropped.mean() > 0.5 else 0
-        centred[far] *= np.sqrt(limit / radii[far])[:, None]
-        return centred[~dropped] + whitening.mean
+        samples = samples.copy()
+        samples[far] = whitening.mean + centred(samples[far], whitening.mean) * np.sqrt(
+            limit / radii[far, None]
+        )
+        return samples[~dropped] if dropped.any() else samples

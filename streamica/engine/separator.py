@@ -20,9 +20,7 @@ from streamica.settings import MAX_CHANNELS, Settings
 class Output(NamedTuple):
     """What one pushed block gave."""
 
-    sources: (
-        np.ndarray | None
-    )  # (samples, k), in the order of `Separator.model.ids`; None until there is a model
+    sources: np.ndarray | None  # (samples, k), in the order of `model.ids`; None until there is a model
     cleaned: np.ndarray  # (samples, n): the input less the removed components
     events: list[Event]
 
@@ -105,6 +103,8 @@ class Separator:
             events += self._learner.push(piece)
             if self._learner.due:
                 events += self._refit()
+        if len(pieces) == 1 and (self.model is None or pieces[0][0] == self.model.ids):
+            return Output(*pieces[0][1:], events)
         return Output(self._joined_sources(pieces), np.concatenate([piece[2] for piece in pieces]), events)
 
     def _refit(self) -> list[Event]:

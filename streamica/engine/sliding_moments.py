@@ -8,7 +8,8 @@ import numpy as np
 
 from streamica.engine.window import SlabSums, Window
 from streamica.ica.moments import add_moments, layout
-from streamica.ica.whitening import Whitening, project
+from streamica.ica.projection import project
+from streamica.ica.whitening import Whitening
 
 # How far the window may be from white in the frame, as a variance. Rounding error grows with its square.
 _AGED = 30.0
@@ -20,14 +21,14 @@ class SlidingMoments:
     def __init__(self, window: Window) -> None:
         self.frame: Whitening | None = None
         self._window = window
-        self._checked: Whitening | None = None
+        self.whitening: Whitening | None = None  # the one that `packed` was last given
 
     def packed(self, whitening: Whitening) -> tuple[np.ndarray, Whitening]:
         """The mean fourth-order products, and their frame. `whitening` is a recent one of the window."""
-        if self.frame is None or (whitening is not self._checked and _aged(self.frame, whitening)):
+        if self.frame is None or (whitening is not self.whitening and _aged(self.frame, whitening)):
             self.frame = whitening
             self._sums = SlabSums(self._window, (layout(len(whitening.whitener) + 1).size,), np.float32)
-        self._checked, frame = whitening, self.frame
+        self.whitening, frame = whitening, self.frame
 
         def add(sums: np.ndarray, samples: np.ndarray) -> None:
             signals = np.ones((len(frame.whitener) + 1, len(samples)), np.float32)

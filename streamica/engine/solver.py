@@ -7,7 +7,8 @@ A snapshot with no arrays means that the window has learnt nothing that can be t
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,33 +17,31 @@ from streamica.engine.identity import identify, next_id
 from streamica.ica import labica
 from streamica.ica.contrasts import contrast_from
 from streamica.ica.fit import Plan, fit_white
-from streamica.ica.jacobi import pair_angles, warm_ijo
+from streamica.ica.jacobi import any_pair_mixed, warm_ijo
 from streamica.ica.moments import moment_matrix
-from streamica.ica.quality import kurtosis_by_chance, kurtosis_quality_db, score_quality_db
+from streamica.ica.quality import kurtosis_quality_db, score_quality_db
 from streamica.ica.score_functions import fit_blends, mirror_blends
 from streamica.ica.tracking import shape_sums_in, track
-from streamica.ica.whitening import Whitening, inverse_factor, nearest_rotation
+from streamica.ica.whitening import Whitening, nearest_rotation, sphering, unit_rows_and_patterns
 from streamica.records import Event, Model, ModelState, Snapshot, Solution
 
 GOOD_DB = 10.0  # a model is good when a quarter of its components reach this; real EEG never has them all
 _THOROUGH_STEPS = 12  # tracked refits go on from there
-_MIXED_ANGLE = math.pi / 8
 
 
-@dataclass(frozen=True, eq=False)
-class _Answer:
+class _Answer(NamedTuple):
     unmixing: np.ndarray
     quality_db: np.ndarray
     resume: dict[str, np.ndarray]
 
 
+@np.errstate(all="ignore")
 def solve(snapshot: Snapshot, max_steps: int = _THOROUGH_STEPS) -> Solution:
     """The next model. If there is none to be had, the last one stays, marked stale."""
     if not snapshot.arrays:
         return _keep_previous(snapshot, ())
     try:
-        with np.errstate(all="ignore"):
-            model = labelling.label(_solve(snapshot, max_steps), snapshot)
+        model = labelling.label(_solve(snapshot, max_steps), snapshot)
     except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
         failure = Event("solve_failed", snapshot.end, f"the refit failed, so the last model stays: {error}")
         return _keep_previous(snapshot, (failure,))
@@ -52,16 +51,12 @@ def solve(snapshot: Snapshot, max_steps: int = _THOROUGH_STEPS) -> Solution:
 def _solve(snapshot: Snapshot, max_steps: int) -> Model:
     arrays, previous = snapshot.arrays, snapshot.previous
     thorough = "signals" in arrays or previous is None
-    answer = (
-        _from_sums(snapshot, previous) if previous and not thorough else _from_samples(snapshot, max_steps)
-    )
-    spread = arrays["covariance"] @ answer.unmixing.T
-    correlation = answer.unmixing @ spread
-    scale = np.sqrt(correlation.diagonal())
-    # Regression, not inversion: it also gives the pattern on channels that were left out.
-    factor = inverse_factor(correlation)
-    unmixing, mixing = answer.unmixing / scale[:, None], spread @ factor.T @ (factor * scale)
-    if not math.isfinite(np.vdot(unmixing.T, mixing) + answer.quality_db.sum()):
+    if previous is None or thorough:
+        answer = _from_samples(snapshot, max_steps)
+    else:
+        answer = (_from_likelihood if "likelihood" in arrays else _from_moments)(snapshot, previous)
+    unmixing, mixing = unit_rows_and_patterns(answer.unmixing, arrays["covariance"])
+    if not math.isfinite(np.vdot(unmixing.T, mixing) + answer.quality_db.dot(answer.quality_db)):
         raise ArithmeticError("the result was not finite")
     resume = answer.resume | {key: arrays[key] for key in ("epoch", "baseline") if key in arrays}
     quality = answer.quality_db
@@ -112,32 +107,37 @@ def _from_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     )
 
 
-def _from_sums(snapshot: Snapshot, previous: Model) -> _Answer:
+def _from_moments(snapshot: Snapshot, previous: Model) -> _Answer:
+    """Warm-started IJO."""
     arrays, count = snapshot.arrays, int(snapshot.arrays["count"])
-    covariance, contrast = arrays["covariance"], contrast_from(snapshot.settings.contrast)
-    unmixing, stuck = previous.unmixing, False
+    white = sphering(previous.unmixing @ arrays["covariance"] @ previous.unmixing.T) @ previous.unmixing
+    matrix, start = _in_frame(arrays, white)
+    # The angles' own sampling error is about 2 / sqrt(count).
+    rows, kurtosis = warm_ijo(
+        matrix, start, contrast_from(snapshot.settings.contrast), 0.5 / math.sqrt(count)
+    )
+    rotation = rows[:, :-1] @ np.linalg.inv(start[:, :-1])
+    return _Answer(rotation @ white, kurtosis_quality_db(kurtosis, count), {})
+
+
+def _from_likelihood(snapshot: Snapshot, previous: Model) -> _Answer:
+    """One Newton step. Small turns are better left to it; IJO only tells if it is on the wrong peak."""
+    arrays, count = snapshot.arrays, int(snapshot.arrays["count"])
+    sums, covariance = arrays["likelihood"], arrays["covariance"]
+    unmixing, unrest = track(sums, count, covariance, previous.unmixing, arrays["sphered_patterns"])
+    shape_sums = shape_sums_in(sums)
+    blends, information = fit_blends(shape_sums, count)
+    resume = {"blends": blends, "unrest": np.array(unrest), "likelihood": sums, "covariance": covariance}
     if "moments" in arrays:
-        matrix = moment_matrix(arrays["moments"], len(unmixing) + 1)
-        # Takes rows over the channels to rows over the frame and its constant coordinate.
-        to_frame = np.column_stack([arrays["dewhitener"], arrays["frame_mean"] - arrays["centre"]])
-        if "likelihood" not in arrays:
-            variances, axes = np.linalg.eigh(unmixing @ covariance @ unmixing.T)
-            white = axes / np.sqrt(variances) @ axes.T @ unmixing
-            start = white @ to_frame
-            # The angles' own sampling error is about 2 / sqrt(count).
-            rows, kurtosis = warm_ijo(matrix, start, contrast, 0.5 / math.sqrt(count))
-            rotation = rows[:, :-1] @ np.linalg.inv(start[:, :-1])
-            return _Answer(rotation @ white, kurtosis_quality_db(kurtosis, count), {})
-        # Small turns are better left to the likelihood. A large one means that it is on the wrong peak.
-        angles, kurtosis = pair_angles(matrix, unmixing @ to_frame, contrast)
-        clear = np.abs(kurtosis) > kurtosis_by_chance(len(kurtosis), count)
-        stuck = bool(((np.abs(angles) > _MIXED_ANGLE) & (clear | clear[:, None])).any())
-    sums = arrays["likelihood"]
-    unmixing, unrest = track(sums, count, covariance, unmixing, arrays["sphered_patterns"])
-    blends, information = fit_blends(shape_sums_in(sums), count)
-    quality = score_quality_db(information, shape_sums_in(sums), count)
-    resume = {"blends": blends, "unrest": np.array(unrest), "stuck": np.array(stuck)}
-    return _Answer(unmixing, quality, resume | {"likelihood": sums, "covariance": covariance})
+        contrast = contrast_from(snapshot.settings.contrast)
+        resume["stuck"] = np.array(any_pair_mixed(*_in_frame(arrays, previous.unmixing), contrast, count))
+    return _Answer(unmixing, score_quality_db(information, shape_sums, count), resume)
+
+
+def _in_frame(arrays: dict[str, np.ndarray], unmixing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """M, and `unmixing` as rows over M's signals: the frame and its constant coordinate."""
+    to_frame = np.column_stack([arrays["dewhitener"], arrays["frame_mean"] - arrays["centre"]])
+    return moment_matrix(arrays["moments"], len(unmixing) + 1), unmixing @ to_frame
 
 
 def _state(quality_db: np.ndarray, window_is_full: bool) -> ModelState:

@@ -39,7 +39,7 @@ class Statistics:
         conditioner: Conditioner,
     ) -> None:
         self.whitening: Whitening | None = None  # a recent one, over all channels
-        self.variances = np.ones(1)
+        self.variances = np.full(window.channels, np.inf)  # of the channels in use
         self.fitted = False  # the latest model belongs to this window
         self._window, self._settings, self._reports = window, settings, reports
         self._conditioner = conditioner
@@ -103,9 +103,9 @@ class Statistics:
         if window.count < _YOUNG * len(model.ids) and not window.full:
             # Often where that is cheap.
             return window.count >= min(2, 1.1 + len(model.ids) / 200) * self._thorough_count
-        if not model.resume.get("stuck"):
+        if "stuck" in model.resume and not model.resume["stuck"]:
             self._patience = 0.5
-        elif window.taken - self._thorough_at >= self._patience * window.count:
+        elif "stuck" in model.resume and window.taken - self._thorough_at >= self._patience * window.count:
             # On real signals the two criteria disagree for good, so ask ever less often.
             self._patience = min(2 * self._patience, 8)
             return True
@@ -120,7 +120,9 @@ class Statistics:
     def _tracked(self, model: Model) -> dict[str, np.ndarray]:
         centre, covariance = self._window.mean_and_covariance()
         arrays = {"centre": centre}
-        if self.whitening and self._keeps_moments():
+        # Beside the likelihood, IJO runs whenever M has changed enough to say something new.
+        wanted = not self._likelihood or self._moments.whitening is not self.whitening
+        if self.whitening and wanted and self._keeps_moments():
             packed, frame = self._moments.packed(self.whitening)
             arrays |= {"moments": packed, "frame_mean": frame.mean, "dewhitener": frame.dewhitener}
         if self._likelihood and self.whitening:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamica.ica.sample_checks import column_means
-from streamica.ica.whitening import Whitening, project
+from streamica.ica.projection import add_second_order, from_second_order, project
+from streamica.ica.whitening import Whitening
 
 SLABS = 16
 
@@ -29,6 +29,7 @@ class Window:
     """The latest `capacity` samples, less up to one slab."""
 
     def __init__(self, channels: int, capacity: int) -> None:
+        self.channels = channels
         self.slabs: deque[Slab] = deque()
         self.slab_length = capacity // SLABS
         self.count = 0
@@ -82,21 +83,16 @@ class Window:
         return signals
 
     def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:
-        offset, covariance = self._about_origin()
-        if (offset * offset > 100 * covariance.diagonal()).any():  # far from the origin, digits cancel
+        mean, covariance, far = self._about_origin()
+        if far:
             self._origin = np.median(self.samples_of(self.slabs[len(self.slabs) // 2]), axis=0)
             self._second_order.reset()
-            offset, covariance = self._about_origin()
-        return self._origin + offset, covariance
+            mean, covariance, _ = self._about_origin()
+        return mean, covariance
 
-    def _about_origin(self) -> tuple[np.ndarray, np.ndarray]:
-        moments = self._second_order.total(self._add_second_order) / self.count
-        return moments[-1], moments[:-1] - moments[-1, :, None] * moments[-1]
-
-    def _add_second_order(self, sums: np.ndarray, samples: np.ndarray) -> None:
-        centred = samples - self._origin
-        sums[:-1] += centred.T @ centred
-        sums[-1] += len(centred) * column_means(centred)
+    def _about_origin(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        sums = self._second_order.total(lambda sums, samples: add_second_order(sums, samples, self._origin))
+        return from_second_order(sums, self.count, self._origin)
 
 
 class SlabSums:

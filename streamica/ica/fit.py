@@ -16,7 +16,7 @@ from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, score_quality_db
 from streamica.ica.score_functions import fit_blends
 from streamica.ica.threads import one_blas_thread
-from streamica.ica.whitening import Whitening, nearest_rotation, whiten
+from streamica.ica.whitening import Whitening, nearest_rotation, sphering, whiten
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
@@ -152,9 +152,8 @@ def _rotate(
         limit_radius(outputs)
     if plan.robust or part < length:
         outputs -= outputs.mean(axis=1, keepdims=True)
-        variances, axes = np.linalg.eigh((outputs @ outputs.T).astype(np.float64) / part)
-        sphering = axes / np.sqrt(np.maximum(variances, 1e-4)) @ axes.T
-        outputs, rows = sphering.astype(np.float32) @ outputs, sphering @ rows
+        whitener = sphering((outputs @ outputs.T).astype(np.float64) / part, 1e-4)
+        outputs, rows = whitener.astype(np.float32) @ outputs, whitener @ rows
     if plan.method == "ijo" or (plan.method == "auto" and ijo_is_faster(count, part)):
         rotated = ijo(sample_moment_matrix(outputs), np.eye(count), plan.contrast, stopping)
         outputs = rotated.rows.astype(np.float32) @ outputs

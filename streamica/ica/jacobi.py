@@ -13,10 +13,12 @@ import numpy as np
 from streamica.ica.compiled import kernel
 from streamica.ica.contrasts import Contrast, givens_angle
 from streamica.ica.moments import pair_moments
+from streamica.ica.quality import kurtosis_by_chance
 
 # Below this, rotations hardly interact, so angles read from one product can be applied together.
 _SMALL_ANGLE = 0.1
 _MOST_JOINT_STEPS = 6
+_MIXED_ANGLE = math.pi / 8
 
 
 @dataclass(frozen=True)
@@ -79,14 +81,21 @@ def warm_ijo(
     """A few IJO steps from near the answer, each one product with M. Gives the rows and their kurtosis."""
     rows, pairs = start.copy(), _rounds(len(start)).reshape(-1, 2)
     for _ in range(_MOST_JOINT_STEPS):
-        angles, kurtosis = pair_angles(matrix, rows, contrast)
+        angles, kurtosis = _pair_angles(matrix, rows, contrast)
         by_size = pairs[np.argsort(-np.abs(angles[pairs[:, 0], pairs[:, 1]]))]
         if _rotate_pairs(rows, by_size, angles, 0.0) <= min_angle:
             break
     return rows, kurtosis
 
 
-def pair_angles(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast) -> tuple[np.ndarray, np.ndarray]:
+def any_pair_mixed(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast, samples: int) -> bool:
+    """Whether an IJO step would turn a pair of `rows` far, on evidence that chance could not give."""
+    angles, kurtosis = _pair_angles(matrix, rows, contrast)
+    clear = np.abs(kurtosis) > kurtosis_by_chance(len(rows), samples)
+    return bool(((np.abs(angles) > _MIXED_ANGLE) & (clear | clear[:, None])).any())
+
+
+def _pair_angles(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast) -> tuple[np.ndarray, np.ndarray]:
     """The Givens angle that each pair of `rows` asks for, (k, k), and each row's excess kurtosis."""
     cubic, square = pair_moments(matrix, rows)
     return _angles(cubic, square, _rounds(len(rows)).reshape(-1, 2), contrast), square.diagonal() - 3.0

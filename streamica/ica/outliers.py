@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamica.ica.sample_checks import radii_and_strides
+from streamica.ica.compiled import kernel
 from streamica.ica.whitening import Whitening, whiten
 
 _EPISODES = 100
@@ -15,6 +15,21 @@ _MOST_ROUNDS = 12
 def radius_limit(components: int) -> float:
     """A squared whitened radius that heavy-tailed sources seldom reach."""
     return 3.0 * components + 110.0
+
+
+@kernel
+def radii_and_strides(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's squared length in `signals` (k, samples), and its squared distance from the last."""
+    length = signals.shape[1]
+    radii, strides = np.zeros(length), np.zeros(length)
+    for row in range(len(signals)):
+        values, later, steps = signals[row], signals[row, 1:], strides[1:]
+        for t in range(length):
+            radii[t] += np.float64(values[t]) ** 2
+        for t in range(length - 1):
+            steps[t] += np.float64(later[t] - values[t]) ** 2
+    strides[0] = strides[min(1, length - 1)]
+    return radii, strides
 
 
 def whiten_without_glitches(
@@ -53,7 +68,7 @@ def limit_radius(signals: np.ndarray) -> None:
 def ruling_episodes(signals: np.ndarray) -> np.ndarray:
     """Mark the short, rough stretches of white `signals` that hold much of a direction's variance."""
     count, length = signals.shape
-    radii, strides = radii_and_strides(np.ascontiguousarray(signals.T, np.float64))
+    radii, strides = radii_and_strides(signals)
     # Two neighbouring stretches make an episode, so that a burst on their border counts whole.
     width = -(-length // (2 * _EPISODES))
     excess = np.add.reduceat(

@@ -12,30 +12,32 @@ _BEST_DB = 100.0
 _CHANCE_INFORMATION = 6.0
 
 
+@kernel
 def score_quality_db(information: np.ndarray, shape_sums: np.ndarray, samples: int) -> np.ndarray:
     """For a likelihood fit. Information counts only as far as chance could not have produced it."""
-    lagged = autocorrelation(shape_sums)
-    repeated = np.minimum(np.abs(lagged * lagged * lagged), 0.98)
-    chance = _CHANCE_INFORMATION * (len(information) + 4) / samples * (1 + repeated) / (1 - repeated)
-    doubt = chance / np.maximum(broad_information(shape_sums) - 1, chance)
-    return likelihood_quality_db(information - (information - 1) * doubt * doubt, lagged, samples)
-
-
-def likelihood_quality_db(information: np.ndarray, autocorrelation: np.ndarray, samples: int) -> np.ndarray:
-    """From the Cramér-Rao bound, given each component's Fisher information."""
-    return _to_db(_cramer_rao(information, autocorrelation) / samples)
+    lagged, broad, sure = (
+        autocorrelation(shape_sums),
+        broad_information(shape_sums),
+        np.empty(len(shape_sums)),
+    )
+    for p in range(len(sure)):
+        repeated = min(abs(lagged[p]) ** 3, 0.98)
+        chance = _CHANCE_INFORMATION * (len(sure) + 4) / samples * (1 + repeated) / (1 - repeated)
+        sure[p] = information[p] - (information[p] - 1) * (chance / max(broad[p] - 1, chance)) ** 2
+    return likelihood_quality_db(sure, lagged, samples)
 
 
 @kernel
-def _cramer_rao(information: np.ndarray, autocorrelation: np.ndarray) -> np.ndarray:
+def likelihood_quality_db(information: np.ndarray, autocorrelation: np.ndarray, samples: int) -> np.ndarray:
+    """From the Cramér-Rao bound, given each component's Fisher information."""
     bound = np.empty((len(information), len(information)))
     for p in range(len(information)):
         for q in range(len(information)):
             own, other = max(information[p], 1 + 1e-9), max(information[q], 1 + 1e-9)
             # Neighbouring samples of two smooth signals repeat each other's evidence.
             shared = min(max(autocorrelation[p] * autocorrelation[q], 0.0), 0.98)
-            bound[p, q] = other / (own * other - 1) * (1 + shared) / (1 - shared)
-    return bound
+            bound[p, q] = other * (1 + shared) / ((own * other - 1) * (1 - shared) * samples)
+    return _to_db(bound)
 
 
 def kurtosis_quality_db(kurtosis: np.ndarray, samples: int) -> np.ndarray:
@@ -54,6 +56,12 @@ def kurtosis_by_chance(components: int, samples: int) -> float:
     return (4 + math.sqrt(2 * components)) * math.sqrt(24 / samples)
 
 
+@kernel
 def _to_db(crosstalk: np.ndarray) -> np.ndarray:
-    crosstalk.flat[:: len(crosstalk) + 1] = 0
-    return 10 * np.log10(np.maximum(1 / (crosstalk.sum(axis=1) + 10 ** (-_BEST_DB / 10)), 1))
+    decibels = np.empty(len(crosstalk))
+    for p in range(len(crosstalk)):
+        total = 10 ** (-_BEST_DB / 10)
+        for q in range(len(crosstalk)):
+            total += 0.0 if p == q else crosstalk[p, q]
+        decibels[p] = 0.0 if total >= 1 else -10 * math.log10(total)
+    return decibels

@@ -1,8 +1,4 @@
-"""Likelihood steps from a Jacobi answer, with a score function fitted to each component.
-
-Steps are relative, `rows += step @ rows`, and not held orthogonal: exact whiteness is itself an error of
-the size of the crosstalk. The Hessian is approximated by its 2 x 2 blocks, one for each pair.
-"""
+"""Likelihood steps from a Jacobi answer, with a score function fitted to each component."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -10,26 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
-from streamica.ica.score_functions import (
-    SHAPE_SUMS,
-    add_shape_sums,
-    apply_scores,
-    autocorrelation,
-    fit_blends,
-    mean_slopes,
-)
+from streamica.ica.newton import limit_step, prior_weight, relative_gradient, solve_pairs
+from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, fit_blends, mean_slopes
 from streamica.ica.scores import entropies
-from streamica.ica.whitening import CHUNK
 
-_CURVATURE_FLOOR = 0.03
-_LONGEST_STEP = 0.5  # as the norm of a row's change
+_RUN = 1024  # samples at a time, so that outputs and scores stay in cache
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
 _SHORTEST_RETRY = 1e-3
-_MOST_STRETCH = 0.3
 _MEMORY = 7
 _SETTLED_SCORES = 0.2
-_PRIOR = 22.0
 # A step is negligible when its square is this share of the sampling variance that is left in any case.
 TOLERANCE = 0.3
 
@@ -87,22 +72,11 @@ def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
     return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
 
 
-def limit_step(step: np.ndarray) -> np.ndarray:
-    """Shorten a step where it is too long to trust, alike for both entries of a pair."""
-    shares = _LONGEST_STEP / np.sqrt(np.maximum(np.vecdot(step, step), _LONGEST_STEP**2))
-    step = step * np.minimum(shares, shares[:, None])
-    # Many modest rows can still add up to a squeeze of one direction, from which recovery is slow.
-    stretch = (step + step.T) / 2
-    if np.vdot(stretch, stretch) > _MOST_STRETCH**2:
-        step *= _MOST_STRETCH / max(np.abs(np.linalg.eigvalsh(stretch)).max(), _MOST_STRETCH)
-    return step
-
-
 def _outputs(signals: np.ndarray, rows: np.ndarray, most: float) -> Iterator[np.ndarray]:
     """About `most` samples of `rows @ signals`, in runs that are spread over all of them."""
     rows, length = rows.astype(np.float32), signals.shape[1]
-    for first in range(0, length, max(CHUNK, int(CHUNK * length / most))):
-        yield rows @ signals[:, first : first + CHUNK]
+    for first in range(0, length, max(_RUN, int(_RUN * length / most))):
+        yield rows @ signals[:, first : first + _RUN]
 
 
 def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarray:
@@ -126,43 +100,6 @@ def cost(signals: np.ndarray, refined: Refined, sensor_axes: np.ndarray) -> floa
     rows = refined.rows
     prior = prior_weight(refined.shape_sums, signals.shape[1]) / 4 * np.sum((rows @ sensor_axes) ** 4)
     return float(entropies(rows.astype(np.float32) @ signals).sum() - np.linalg.slogdet(rows)[1] - prior)
-
-
-def prior_weight(shape_sums: np.ndarray, samples: int) -> float:
-    """A few samples' worth a component, and more for smooth signals, whose samples say less."""
-    count, lagged = len(shape_sums), autocorrelation(shape_sums)
-    return _PRIOR * count**2 / (count + 16) / samples * min(1.0, 0.1 + 4 * float(lagged @ lagged) / count)
-
-
-def relative_gradient(
-    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, weight: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ].
-
-    `loadings` are the components' correlations with the sphered sensors. A prior of that `weight`
-    favours large ones, so that what the data leave open stays close to sphering, not to noise.
-    """
-    count = len(slopes)
-    prior = (loadings * loadings * loadings * weight) @ loadings.T
-    products = products - prior
-    excess = products.diagonal() - 1
-    gradient = products - excess[:, None] * correlation
-    gradient.flat[:: count + 1] = 0
-    return gradient, np.maximum(slopes - excess, 1)
-
-
-@kernel
-def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
-    solved = np.zeros(gradient.shape)
-    for p in range(len(slopes)):
-        for q in range(p):
-            least = (slopes[p] + slopes[q] - np.sqrt((slopes[p] - slopes[q]) ** 2 + 4)) / 2
-            lift = max(0.0, _CURVATURE_FLOOR - least)
-            first, second = slopes[p] + lift, slopes[q] + lift
-            solved[p, q] = (second * gradient[p, q] - gradient[q, p]) / (first * second - 1)
-            solved[q, p] = (first * gradient[q, p] - gradient[p, q]) / (first * second - 1)
-    return solved
 
 
 def _quasi_newton(

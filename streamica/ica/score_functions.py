@@ -4,8 +4,6 @@ The blend that minimises the squared error to the true score solves E[φ φᵀ] 
 density (Pham and Garat). It also has the most Fisher information in the family.
 """
 
-from functools import cache
-
 import numpy as np
 
 from streamica.ica.compiled import kernel
@@ -13,6 +11,7 @@ from streamica.ica.compiled import kernel
 SHAPES = 7
 _PLAIN_SHAPES = 4  # the first ones, which are enough for most symmetric sources
 SHAPE_SUMS = SHAPES * (SHAPES + 1) + 1  # E[φ φᵀ], E[φ'] and the lag-one product, flat
+_SLOPES = SHAPES**2  # where E[φ'] begins. The linear shape's is the number of samples
 
 _ONE, _ZERO = np.float32(1), np.float32(0)
 _SIGN_WIDTH = np.float32(0.15)
@@ -45,6 +44,17 @@ def _shapes(y: np.float32) -> tuple[tuple, tuple]:
     return values, slopes
 
 
+def _gaussian_reference() -> tuple[np.ndarray, float]:
+    """For a Gaussian signal: the covariance of the shapes' slopes, and the steepest shape's mean square."""
+    grid = np.linspace(-4, 4, 201, dtype=np.float32)
+    values, slopes = np.array([_shapes.py_func(y) for y in grid], np.float64).transpose(1, 2, 0)
+    density = np.exp(-(grid**2) / 2)
+    return np.cov(slopes, aweights=density), float(np.average(values[-1] ** 2, weights=density))
+
+
+_ROUGHNESS, _USUAL_EDGE = _gaussian_reference()
+
+
 @kernel
 def apply_scores(signals: np.ndarray, blends: np.ndarray) -> np.ndarray:
     """The scores of float32 `signals` (k, samples)."""
@@ -63,100 +73,120 @@ def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
     """Add what `fit_blends` needs of float32 `signals` (k, samples) to `sums` (k, SHAPE_SUMS)."""
     length = signals.shape[1]
     table = np.empty((SHAPES, length), np.float32)
-    v0, v1, v2, v3, v4, v5, v6 = table[0], table[1], table[2], table[3], table[4], table[5], table[6]
+    v2, v3, v4, v5, v6 = table[2], table[3], table[4], table[5], table[6]
     for row in range(len(signals)):
-        y, out = signals[row], sums[row]
+        y, later, out = signals[row], signals[row, 1:], sums[row]
         s2 = s3 = s4 = s5 = s6 = lagged = _ZERO
         for t in range(length):
             v, s = _shapes(y[t])
-            v0[t], v1[t], v2[t], v3[t], v4[t], v5[t], v6[t] = v
+            v2[t], v3[t], v4[t], v5[t], v6[t] = v[2], v[3], v[4], v[5], v[6]
             s2, s3, s4, s5, s6 = s2 + s[2], s3 + s[3], s4 + s[4], s5 + s[5], s6 + s[6]
-        later = y[1:]
         for t in range(length - 1):
             lagged += y[t] * later[t]
-        for shape in range(SHAPES):
-            p0 = p1 = p2 = p3 = p4 = p5 = p6 = _ZERO
-            for t in range(length):
-                x = table[shape, t]
-                p0, p1, p2, p3 = p0 + x * v0[t], p1 + x, p2 + x * v2[t], p3 + x * v3[t]
-                p4, p5, p6 = p4 + x * v4[t], p5 + x * v5[t], p6 + x * v6[t]
-            for other, product in enumerate((p0, p1, p2, p3, p4, p5, p6)):
-                out[shape * SHAPES + other] += product
         for shape, slope in enumerate((np.float32(length), _ZERO, s2, s3, s4, s5, s6, lagged)):
-            out[SHAPES * SHAPES + shape] += slope
+            out[_SLOPES + shape] += slope
+        # The products on and above the diagonal, in three passes that each fit the vector registers.
+        a0 = a1 = a2 = a3 = a4 = a5 = a6 = b2 = b3 = b4 = b5 = b6 = _ZERO
+        for t in range(length):
+            x = y[t]
+            a0, a1, a2, a3 = a0 + x * x, a1 + x, a2 + x * v2[t], a3 + x * v3[t]
+            a4, a5, a6 = a4 + x * v4[t], a5 + x * v5[t], a6 + x * v6[t]
+            b2, b3, b4, b5, b6 = b2 + v2[t], b3 + v3[t], b4 + v4[t], b5 + v5[t], b6 + v6[t]
+        c2 = c3 = c4 = c5 = c6 = d3 = d4 = d5 = d6 = _ZERO
+        for t in range(length):
+            x, z = v2[t], v3[t]
+            c2, c3, c4, c5, c6 = c2 + x * x, c3 + x * z, c4 + x * v4[t], c5 + x * v5[t], c6 + x * v6[t]
+            d3, d4, d5, d6 = d3 + z * z, d4 + z * v4[t], d5 + z * v5[t], d6 + z * v6[t]
+        e4 = e5 = e6 = f5 = f6 = g6 = _ZERO
+        for t in range(length):
+            x, z, w = v4[t], v5[t], v6[t]
+            e4, e5, e6, f5, f6, g6 = e4 + x * x, e5 + x * z, e6 + x * w, f5 + z * z, f6 + z * w, g6 + w * w
+        upper = (a0, a1, a2, a3, a4, a5, a6, np.float32(length), b2, b3, b4, b5, b6, c2, c3, c4, c5, c6,
+                 d3, d4, d5, d6, e4, e5, e6, f5, f6, g6)  # fmt: skip
+        place = 0
+        for first in range(SHAPES):
+            for second in range(first, SHAPES):
+                out[first * SHAPES + second] += upper[place]
+                out[second * SHAPES + first] = out[first * SHAPES + second]
+                place += 1
 
 
+@kernel
 def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
     """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more.
 
     `sums` may cover only a part of the `samples` that the components were fitted to.
     """
-    count = sums[0, SHAPES**2]
+    count = sums[0, _SLOPES]
     # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
     chance = len(sums) / samples + 4 / count
     smoothing = (_SMOOTHING * chance + _LEAST_SMOOTHING) * count
-    plain, plain_information = _fit_blends(sums, _PLAIN_SHAPES, *_gaussian_reference(), smoothing)
-    blends, information = _fit_blends(sums, SHAPES, *_gaussian_reference(), smoothing)
-    doubt = _DOUBT * chance / np.maximum(information - plain_information, _DOUBT * chance)
-    doubt *= doubt
-    blends += doubt[:, None] * (plain - blends)
-    return blends.astype(np.float32), information + doubt * (plain_information - information)
-
-
-def broad_information(sums: np.ndarray) -> np.ndarray:
-    """The Fisher information that a very smooth score finds. A search inflates it by a known amount only."""
-    return _fit_blends(sums, SHAPES, *_gaussian_reference(), sums[0, SHAPES**2] / 2)[1]
+    plain, plain_information = _smooth_blends(sums, np.int64(_PLAIN_SHAPES), smoothing)
+    full, information = _smooth_blends(sums, np.int64(SHAPES), smoothing)
+    blends = np.empty(full.shape, np.float32)
+    for row in range(len(sums)):
+        gain = information[row] - plain_information[row]
+        doubt = (_DOUBT * chance / max(gain, _DOUBT * chance)) ** 2
+        information[row] -= doubt * gain
+        for shape in range(SHAPES):
+            blends[row, shape] = full[row, shape] + doubt * (plain[row, shape] - full[row, shape])
+    return blends, information
 
 
 @kernel
-def _fit_blends(
-    sums: np.ndarray, shapes: int, roughness: np.ndarray, usual_edge: float, smoothing: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Blends of the first `shapes` shapes, with a penalty on roughness."""
+def broad_information(sums: np.ndarray) -> np.ndarray:
+    """The Fisher information that a very smooth score finds. A search inflates it by a known amount only."""
+    return _smooth_blends(sums, np.int64(SHAPES), sums[0, _SLOPES] / 2)[1]
+
+
+@kernel
+def _smooth_blends(sums: np.ndarray, shapes: int, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
+    """Blends of the first `shapes` shapes, with a penalty on roughness, and their information."""
     blends, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
-    system, edge = np.empty((shapes, shapes + 1)), SHAPES - 1
+    system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
     for row in range(len(sums)):
-        slopes, count = sums[row, SHAPES**2 :], sums[row, SHAPES**2]
+        count = sums[row, _SLOPES]
         # The steepest shape is excused as far as the samples stay clear of its steep part.
-        excuse = min(1.0, max(0.1, np.sqrt(sums[row, SHAPES**2 - 1] / count / usual_edge)))
-        for a in range(shapes):
-            for b in range(shapes):
+        excuse = min(1.0, max(0.1, np.sqrt(sums[row, _SLOPES - 1] / count / _USUAL_EDGE)))
+        for a in range(SHAPES):
+            for b in range(a + 1):
                 share = (excuse if a == edge else 1.0) * (excuse if b == edge else 1.0)
-                system[a, b] = sums[row, a * SHAPES + b] + smoothing * share * roughness[a, b]
-            system[a, shapes] = slopes[a]
+                system[a, b] = sums[row, a * SHAPES + b] + smoothing * share * _ROUGHNESS[a, b]
+            system[a, SHAPES] = sums[row, _SLOPES + a]
         # Eliminating from the end leaves the linear shape to be solved first. It alone sets the slope of
         # the tails, which must not be negative, or outliers would attract.
         for pivot in range(shapes - 1, 0, -1):
             for a in range(pivot):
-                factor = system[a, pivot] / system[pivot, pivot]
-                for b in range(shapes + 1):
+                factor = system[pivot, a] / system[pivot, pivot]
+                system[a, SHAPES] -= factor * system[pivot, SHAPES]
+                for b in range(a + 1):
                     system[a, b] -= factor * system[pivot, b]
         for a in range(shapes):
-            rest = system[a, shapes]
+            rest = system[a, SHAPES]
             for b in range(a):
                 rest -= system[a, b] * blends[row, b]
             blends[row, a] = rest / system[a, a] if a or rest > 0 else 0.0
-            information[row] += blends[row, a] * slopes[a] * sums[row, 0] / count**2
+            information[row] += blends[row, a] * sums[row, _SLOPES + a] * sums[row, 0] / count**2
     return blends, information
 
 
-@cache
-def _gaussian_reference() -> tuple[np.ndarray, float]:
-    """For a Gaussian signal: the covariance of the shapes' slopes, and the steepest shape's mean square."""
-    grid = np.linspace(-4, 4, 201, dtype=np.float32)
-    values, slopes = np.array([_shapes.py_func(y) for y in grid], np.float64).transpose(1, 2, 0)
-    density = np.exp(-(grid**2) / 2)
-    return np.cov(slopes, aweights=density), float(np.average(values[-1] ** 2, weights=density))
-
-
+@kernel
 def mean_slopes(sums: np.ndarray, blends: np.ndarray) -> np.ndarray:
     """E[ψ'] of each component."""
-    return np.vecdot(sums[:, SHAPES**2 : -1], blends) / sums[0, SHAPES**2]
+    slopes = np.zeros(len(sums))
+    for row in range(len(sums)):
+        for shape in range(SHAPES):
+            slopes[row] += sums[row, _SLOPES + shape] * blends[row, shape] / sums[row, _SLOPES]
+    return slopes
 
 
+@kernel
 def autocorrelation(sums: np.ndarray) -> np.ndarray:
     """Each component's correlation with its previous sample."""
-    return sums[:, -1] / sums[:, 0]
+    lagged = np.empty(len(sums))
+    for row in range(len(sums)):
+        lagged[row] = sums[row, -1] / sums[row, 0]
+    return lagged
 
 
 def mirror_blends(blends: np.ndarray, signs: np.ndarray) -> np.ndarray:

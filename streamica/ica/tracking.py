@@ -7,9 +7,10 @@ gradient at any unmixing nearby, so slabs summed under different models still ad
 
 import numpy as np
 
-from streamica.ica.refinement import limit_step, prior_weight, relative_gradient, solve_pairs
+from streamica.ica.compiled import kernel
+from streamica.ica.newton import limit_step, prior_weight, relative_gradient, solve_pairs
+from streamica.ica.projection import chunks, project
 from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, mean_slopes
-from streamica.ica.whitening import CHUNK, project
 
 # Extra curvature about each anchor. It keeps nearly Gaussian components from wandering.
 _DAMPING = 0.1
@@ -22,7 +23,7 @@ def sums_shape(components: int, channels: int) -> tuple[int, int]:
 
 
 def shape_sums_in(sums: np.ndarray) -> np.ndarray:
-    return sums[:, -SHAPE_SUMS:]
+    return np.ascontiguousarray(sums[:, -SHAPE_SUMS:])
 
 
 def add_likelihood_sums(
@@ -34,39 +35,70 @@ def add_likelihood_sums(
     blends: np.ndarray,
 ) -> None:
     """Add the sums of `samples` under one model and its score functions."""
-    count, channels = unmixing.shape
-    products, shape_sums = np.zeros((count, count)), np.zeros((count, SHAPE_SUMS))
-    for first in range(0, len(samples), CHUNK):
-        outputs = project(samples[first : first + CHUNK], mean, unmixing)
-        products += apply_scores(outputs, blends) @ outputs.T
+    products, shape_sums = np.zeros((len(blends), len(blends))), np.zeros((len(blends), SHAPE_SUMS))
+    for chunk in chunks(samples):
+        outputs = project(chunk, mean, unmixing)
+        products += apply_scores(outputs, blends).dot(outputs.T)
         add_shape_sums(outputs, shape_sums)
-    slopes = len(samples) * mean_slopes(shape_sums, blends)
-    curvature = np.maximum(slopes, products.diagonal()) + _DAMPING * len(samples)
-    sums[:, -SHAPE_SUMS:] += shape_sums
-    sums[:, :channels] += products @ mixing.T
-    sums[:, channels : 2 * channels] += curvature[:, None] * unmixing
-    sums[:, 2 * channels] += curvature
+    _add_anchored(sums, len(samples), products, shape_sums, unmixing, mixing, blends)
+
+
+@kernel
+def _add_anchored(
+    sums: np.ndarray,
+    samples: int,
+    products: np.ndarray,
+    shape_sums: np.ndarray,
+    unmixing: np.ndarray,
+    mixing: np.ndarray,
+    blends: np.ndarray,
+) -> None:
+    channels, slopes = unmixing.shape[1], mean_slopes(shape_sums, blends)
+    over_channels = np.dot(products, mixing.T)
+    for p in range(len(sums)):
+        curvature = max(samples * slopes[p], products[p, p]) + _DAMPING * samples
+        for c in range(channels):
+            sums[p, c] += over_channels[p, c]
+            sums[p, channels + c] += curvature * unmixing[p, c]
+        sums[p, 2 * channels] += curvature
+        for place in range(SHAPE_SUMS):
+            sums[p, 2 * channels + 1 + place] += shape_sums[p, place]
 
 
 def track(
     sums: np.ndarray, samples: int, covariance: np.ndarray, unmixing: np.ndarray, sphered_patterns: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """One Newton step from `unmixing`; and its mean squared distance from the anchors."""
-    channels = unmixing.shape[1]
-    means = sums[:, : 2 * channels + 1] / samples
-    curvature = means[:, -1]
-    spread = covariance @ unmixing.T
-    pull = (curvature[:, None] * unmixing - means[:, channels:-1]) @ spread
-    products, correlation = means[:, :channels] @ unmixing.T + pull, unmixing @ spread
-    weight = prior_weight(shape_sums_in(sums), samples)
+    spread = unmixing.dot(covariance)
+    products, curvature, unrest = _extrapolated(sums, samples, unmixing, spread)
+    correlation, weight = spread.dot(unmixing.T), prior_weight(shape_sums_in(sums), samples)
     gradient, slopes = relative_gradient(
-        products, curvature, correlation, unmixing @ sphered_patterns, weight
+        products, curvature, correlation, unmixing.dot(sphered_patterns), weight
     )
-    step = limit_step(solve_pairs(gradient, slopes))
+    step = solve_pairs(gradient, slopes)
     if np.vdot(step, step) > _SAFE_STEP**2:
-        step = _shortened(step, gradient, slopes, correlation)
-    unrest = np.vecdot(pull, pull) @ curvature**-2 / len(pull)
-    return unmixing - step @ unmixing, float(unrest)
+        step = _shortened(limit_step(step), gradient, slopes, correlation)
+    return unmixing - step.dot(unmixing), unrest
+
+
+@kernel
+def _extrapolated(
+    sums: np.ndarray, samples: int, unmixing: np.ndarray, spread: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """E[ψ(y) yᵀ] under `unmixing`, the curvatures, and the mean squared distance from the anchors."""
+    count, channels = unmixing.shape
+    over_channels, away, curvature = np.empty(unmixing.shape), np.empty(unmixing.shape), np.empty(count)
+    for p in range(count):
+        curvature[p] = sums[p, 2 * channels] / samples
+        for c in range(channels):
+            over_channels[p, c] = sums[p, c] / samples
+            away[p, c] = curvature[p] * unmixing[p, c] - sums[p, channels + c] / samples
+    products, pull, unrest = np.dot(over_channels, unmixing.T), np.dot(away, spread.T), 0.0
+    for p in range(count):
+        for q in range(count):
+            products[p, q] += pull[p, q]
+            unrest += (pull[p, q] / curvature[p]) ** 2 / count
+    return products, curvature, unrest
 
 
 def _shortened(

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from streamica.errors import InputError
+from streamica.ica.projection import mean_and_covariance, project
 
-CHUNK = 1024  # samples at a time, so that intermediates stay in cache
 # A covariance squares the condition number: it cannot see amplitudes below this share of the largest.
 _COVARIANCE_RESOLUTION = 3e-7
 _TRUSTED_SPREAD = 1e-4
 _SIZEABLE = 0.05
+_DEPENDENT = "the components are not independent of each other"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,16 +53,6 @@ class Whitening:
         return project(samples, self.mean, self.whitener, dtype).T
 
 
-def project(
-    samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: type = np.float32
-) -> np.ndarray:
-    """`matrix @ (samples - mean).T`, computed in float64 and only then rounded to `dtype`."""
-    signals: np.ndarray = np.empty((len(matrix), len(samples)), dtype)
-    for first in range(0, len(samples), CHUNK):
-        signals[:, first : first + CHUNK] = matrix @ (samples[first : first + CHUNK] - mean).T
-    return signals
-
-
 def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
     """Whiten to at most `n_components`, and to fewer where directions hold nothing but rounding error."""
     mean, covariance = mean_and_covariance(samples)
@@ -99,27 +90,34 @@ def inverse_factor(covariance: np.ndarray) -> np.ndarray:
     """The triangular F with Fᵀ F = inverse of `covariance`. On small matrices, a third of `inv`'s cost."""
     factor, failed = dpotrf(covariance, lower=True)
     if failed:
-        raise np.linalg.LinAlgError("the components are not independent of each other")
+        raise np.linalg.LinAlgError(_DEPENDENT)
     return dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def unit_rows_and_patterns(unmixing: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`unmixing` scaled to unit variance, and its mixing matrix.
+
+    That comes by regression, not inversion, which also gives the patterns on channels that were left out.
+    """
+    spread = unmixing.dot(covariance)
+    correlation = spread.dot(unmixing.T)
+    scale = np.sqrt(correlation.diagonal())
+    _, patterns, failed = dposv(correlation, spread)
+    if failed:
+        raise np.linalg.LinAlgError(_DEPENDENT)
+    return unmixing / scale[:, None], patterns.T * scale
+
+
+def sphering(covariance: np.ndarray, least_variance: float = 0.0) -> np.ndarray:
+    """The symmetric whitener, which turns nearly white signals least."""
+    variances, axes = np.linalg.eigh(covariance)
+    return axes / np.sqrt(np.maximum(variances, least_variance)) @ axes.T
 
 
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     """The matrix with orthonormal rows that is closest to `matrix`."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
-
-
-def mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # Sums about a typical sample lose nothing to a DC offset, and leave a flat channel exactly flat.
-    spaced = np.sort(samples[:: max(1, len(samples) // 8)], axis=0)
-    origin = spaced[len(spaced) // 2].astype(np.float64)
-    total, products, ones = np.zeros(len(origin)), np.zeros((len(origin), len(origin))), np.ones(CHUNK)
-    for first in range(0, len(samples), CHUNK):
-        chunk = samples[first : first + CHUNK] - origin
-        total += ones[: len(chunk)] @ chunk
-        products += chunk.T @ chunk
-    offset = total / len(samples)
-    return origin + offset, products / len(samples) - np.outer(offset, offset)
 
 
 def _channel_scale(covariance: np.ndarray) -> np.ndarray:

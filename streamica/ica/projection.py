@@ -1,0 +1,87 @@
+"""Products over samples, which are (samples, channels). Centring comes first, in float64."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+
+
+def chunks(samples: np.ndarray) -> Iterator[np.ndarray]:
+    """`samples` as contiguous float64 pieces, short enough for what is made from them to stay in cache."""
+    length = max(1024, 16384 // samples.shape[1])
+    for first in range(0, len(samples), length):
+        yield np.ascontiguousarray(samples[first : first + length], np.float64)
+
+
+def project(
+    samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: type = np.float32
+) -> np.ndarray:
+    """`matrix @ (samples - mean).T`, rounded to `dtype` only at the end."""
+    signals: np.ndarray = np.empty((len(matrix), len(samples)), dtype)
+    first = 0
+    for chunk in chunks(samples):
+        signals[:, first : first + len(chunk)] = matrix.dot(centred(chunk, mean).T)
+        first += len(chunk)
+    return signals
+
+
+def mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # Sums about a typical sample lose nothing to a DC offset, and leave a flat channel exactly flat.
+    spaced = np.sort(samples[:: max(1, len(samples) // 8)], axis=0)
+    origin = spaced[len(spaced) // 2].astype(np.float64)
+    sums = np.zeros((len(origin) + 1, len(origin)))
+    add_second_order(sums, samples, origin)
+    return from_second_order(sums, len(samples), origin)[:2]
+
+
+def add_second_order(sums: np.ndarray, samples: np.ndarray, origin: np.ndarray) -> None:
+    """Add the products of `samples - origin` to `sums`, (n + 1, n). The last row takes the plain sums."""
+    for chunk in chunks(samples):
+        chunk = centred(chunk, origin)
+        _add_products_and_sums(sums, chunk.T.dot(chunk), chunk)
+
+
+@kernel
+def _add_products_and_sums(sums: np.ndarray, products: np.ndarray, samples: np.ndarray) -> None:
+    means = column_means(samples)
+    for row in range(len(products)):
+        sums[-1, row] += len(samples) * means[row]
+        for column in range(len(products)):
+            sums[row, column] += products[row, column]
+
+
+@kernel
+def from_second_order(
+    sums: np.ndarray, count: int, origin: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The mean and covariance, and whether the origin is so far from the mean that digits have cancelled."""
+    width, far = len(origin), False
+    mean, covariance = np.empty(width), np.empty((width, width))
+    for row in range(width):
+        offset = sums[width, row] / count
+        mean[row] = origin[row] + offset
+        for column in range(width):
+            covariance[row, column] = (sums[row, column] - offset * sums[width, column]) / count
+        far |= offset * offset > 100 * covariance[row, row]
+    return mean, covariance, far
+
+
+@kernel
+def centred(samples: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """`samples - mean`. NumPy broadcasts slowly over few channels."""
+    result = np.empty(samples.shape)
+    for t in range(samples.shape[0]):
+        for c in range(samples.shape[1]):
+            result[t, c] = samples[t, c] - mean[c]
+    return result
+
+
+@kernel
+def column_means(samples: np.ndarray) -> np.ndarray:
+    """`samples.mean(axis=0)`, several times as fast for few channels."""
+    means, share = np.zeros(samples.shape[1]), 1 / len(samples)
+    for t in range(len(samples)):
+        for c in range(samples.shape[1]):
+            means[c] += share * samples[t, c]
+    return means
