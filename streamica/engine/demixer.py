@@ -77,6 +77,8 @@ class Demixer:
         return sources
 
     def _choose(self, model: Model) -> None:
+        if not (self._asked or self.removed or self._artefacts):
+            return
         rows = self._removal.rows(model, self.removed)
         self.removed = tuple(model.ids[row] for row in rows)
         eye = BlinkFilter.of(model) if EYE in self._removal.classes else None

@@ -40,6 +40,8 @@ def samples_wanted(info: StreamInfo, settings: Settings, previous: Model | None,
 def label(model: Model, snapshot: Snapshot) -> Model:
     """`model` with its labels set, and with what the demixer and the next solve need in `resume`."""
     info, previous, recent = snapshot.info, snapshot.previous, snapshot.recent
+    if recent is None and not eyes.eog_channels(info) and not (previous and "label_end" in previous.resume):
+        return model
     state: dict[str, np.ndarray] = {
         key: previous.resume[key]
         for key in ("label_end", "label_judged")

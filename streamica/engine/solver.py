@@ -35,6 +35,20 @@ class _Answer(NamedTuple):
     resume: dict[str, np.ndarray]
 
 
+def thorough_arrays(
+    whitening: Whitening, signals: np.ndarray, covariance: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The arrays of a snapshot for a thorough solve of `signals`, which `whitening` gave."""
+    return {
+        "signals": signals,
+        "whitener": whitening.whitener,
+        "dewhitener": whitening.dewhitener,
+        "centre": whitening.mean,
+        "covariance": covariance,
+        "count": np.array(signals.shape[1]),
+    }
+
+
 @np.errstate(all="ignore")
 def solve(snapshot: Snapshot, max_steps: int = _THOROUGH_STEPS) -> Solution:
     """The next model. If there is none to be had, the last one stays, marked stale."""
@@ -79,6 +93,7 @@ def _solve(snapshot: Snapshot, max_steps: int) -> Model:
         state=_state(quality, bool(arrays["full"])),
         quality_db=quality,
         window_samples=int(arrays["count"]),
+        labels=("",) * len(ids),
         resume=resume | {"next_id": np.array(unused_id), "thorough": np.array(thorough)},
     )
 
@@ -131,6 +146,8 @@ def _from_likelihood(snapshot: Snapshot, previous: Model) -> _Answer:
     if "moments" in arrays:
         contrast = contrast_from(snapshot.settings.contrast)
         resume["stuck"] = np.array(any_pair_mixed(*_in_frame(arrays, previous.unmixing), contrast, count))
+    elif "stuck" in previous.resume:
+        resume["stuck"] = previous.resume["stuck"]
     return _Answer(unmixing, score_quality_db(information, shape_sums, count), resume)
 
 

@@ -12,6 +12,7 @@ from streamica.engine.inheritance import Inheritance
 from streamica.engine.reports import Reports
 from streamica.engine.sliding_likelihood import SlidingLikelihood
 from streamica.engine.sliding_moments import SlidingMoments
+from streamica.engine.solver import thorough_arrays
 from streamica.engine.window import SLABS, Slab, Window
 from streamica.ica.moments import layout
 from streamica.ica.outliers import ruling_episodes, with_echoes
@@ -24,6 +25,8 @@ _MOST_SIGNALS_WITH_REFINEMENT = 32
 _MOMENT_BYTES = 96 * 2**20
 _YOUNG = 60  # samples a component: below this, the window is solved afresh as it grows
 _WELL_FOUND_DB = 15.0
+# In windows since the last thorough solve, before a pair that IJO finds mixed brings another.
+_LEAST_PATIENCE, _MOST_PATIENCE = 0.5, 8.0
 _COLLAPSE = 10.0  # as a ratio of variances
 
 
@@ -50,12 +53,12 @@ class Statistics:
         self._oldest: Slab | None = None  # the window's, when it was last whitened
         self._whitened_at = self._thorough_at = self._thorough_count = 0
         self._epoch = 0
-        self._patience = 0.5  # in windows, before a pair that IJO finds mixed brings a thorough solve
+        self._patience = _LEAST_PATIENCE
 
     def start_over(self) -> None:
         """The channels, the rank or the mixing are no longer those of the latest model."""
         self._epoch += 1
-        self.fitted = False
+        self.fitted, self._patience = False, _LEAST_PATIENCE
         self.whitening = self._likelihood = None
         if self._window.taken:
             self._inheritance = None
@@ -103,13 +106,13 @@ class Statistics:
         if window.count < _YOUNG * len(model.ids) and not window.full:
             # Often where that is cheap.
             return window.count >= min(2, 1.1 + len(model.ids) / 200) * self._thorough_count
-        if "stuck" in model.resume and not model.resume["stuck"]:
-            self._patience = 0.5
-        elif "stuck" in model.resume and window.taken - self._thorough_at >= self._patience * window.count:
+        stuck = bool(model.resume.get("stuck"))
+        overdue = stuck and window.taken - self._thorough_at >= self._patience * window.count
+        doubled = window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
+        if stuck and (overdue or doubled):
             # On real signals the two criteria disagree for good, so ask ever less often.
-            self._patience = min(2 * self._patience, 8)
-            return True
-        return window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
+            self._patience = min(2 * self._patience, _MOST_PATIENCE)
+        return bool(overdue or doubled)
 
     def _keeps_moments(self) -> bool:
         count = len(self.whitening.whitener) if self.whitening else 0
@@ -144,14 +147,7 @@ class Statistics:
                 window.append(sound)
                 return self._thorough()
         self._thorough_at, self._thorough_count = window.taken, window.count
-        return {
-            "signals": signals,
-            "whitener": whitening.whitener,
-            "dewhitener": whitening.dewhitener,
-            "centre": whitening.mean,
-            "covariance": window.mean_and_covariance()[1],
-            "count": np.array(window.count),
-        }
+        return thorough_arrays(whitening, signals, window.mean_and_covariance()[1])
 
     def _whiten(self) -> Whitening:
         centre, covariance = self._window.mean_and_covariance()

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.linalg import qr
 
 from streamica.errors import InputError
-from streamica.ica import refinement
 from streamica.ica.contrasts import Contrast, contrast_from
 from streamica.ica.jacobi import Rotated, Stopping, ijo, ijo_is_faster, jo
 from streamica.ica.moments import sample_moment_matrix
+from streamica.ica.newton import prior_weight
 from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, score_quality_db
+from streamica.ica.refinement import TOLERANCE, Climbed, climb, cost
 from streamica.ica.score_functions import fit_blends
 from streamica.ica.threads import one_blas_thread
 from streamica.ica.whitening import Whitening, nearest_rotation, sphering, whiten
@@ -110,23 +111,40 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
         # The sweep limit is the paper's own rule; what it leaves matters only above its fixed threshold.
         converged = rotated.largest_angle <= max(stopping.min_angle, math.pi / 360)
         return _fit(whitening, rows, rotated.sweeps, converged, rotated.largest_angle, quality)
-    starts = [rows] if start is None else _promising_starts(rows, start @ whitening.dewhitener)
-    climbs = [refinement.refine(signals, rows, whitening.sensor_axes, plan.max_steps) for rows in starts]
-    best = climbs[0]
-    if len(climbs) > 1:
-        earlier, fresh = (refinement.cost(signals, climb, whitening.sensor_axes) for climb in climbs)
-        best = climbs[fresh < earlier - _CLEAR_GAIN * count]
-    sums, converged = best.shape_sums, best.residual < refinement.TOLERANCE
+    earlier = None if start is None else start @ whitening.dewhitener
+    best = _best_climb(signals, rows, earlier, whitening.sensor_axes, plan.max_steps)
+    sums, converged = best.shape_sums, best.residual < TOLERANCE
     quality = score_quality_db(fit_blends(sums, length)[1], sums, length)
     return _fit(whitening, best.rows, rotated.sweeps + best.steps, converged, best.residual, quality, sums)
 
 
-def _promising_starts(rotated: np.ndarray, earlier: np.ndarray) -> list[np.ndarray]:
+def _best_climb(
+    signals: np.ndarray, rotated: np.ndarray, earlier: np.ndarray | None, axes: np.ndarray, max_steps: int
+) -> Climbed:
     """An earlier answer is nearer the likelihood's peak than Jacobi's, unless that has found another."""
-    if earlier.shape != rotated.shape or np.linalg.cond(earlier) > 1e3:
-        return [rotated]
+    count, length = signals.shape
+    if earlier is None or earlier.shape != rotated.shape or np.linalg.cond(earlier) > 1e3:
+        return climb(signals, rotated, axes, max_steps)
     earlier = earlier / np.linalg.norm(earlier, axis=1, keepdims=True)
-    return [earlier] if np.abs(earlier @ rotated.T).max(axis=1).min() > 0.9 else [earlier, rotated]
+    best = climb(signals, earlier, axes, max_steps)
+    if np.abs(earlier @ rotated.T).max(axis=1).min() > 0.9:
+        return best
+    # The rival seldom wins, so it first has to on a part of the samples.
+    trial = _spread(signals, 2000 + 100 * count)
+    rival = climb(trial, rotated, axes, max_steps)
+    judged, weight = _spread(signals, 2 * trial.shape[1]), prior_weight(best.shape_sums, length)
+    gain = cost(judged, best.rows, axes, weight) - cost(judged, rival.rows, axes, weight)
+    if gain < _CLEAR_GAIN * count:
+        return best
+    return rival if trial is signals else climb(signals, rival.rows, axes, max_steps)
+
+
+def _spread(signals: np.ndarray, most: int) -> np.ndarray:
+    """At most so many samples, from all over `signals`. Evenly spaced picks would alias periodic sources."""
+    if most >= signals.shape[1]:
+        return signals
+    picks = np.arange(most) * _GOLDEN
+    return signals.take(np.sort(((picks - np.floor(picks)) * signals.shape[1]).astype(np.intp)), axis=1)
 
 
 def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndarray:
@@ -144,10 +162,7 @@ def _rotate(
 ) -> tuple[Rotated, np.ndarray]:
     """Jacobi sweeps over `part` of the samples, from `rows`; and the kurtosis that each row ends with."""
     count, length = signals.shape
-    if part < length:
-        # Evenly spaced picks would alias periodic sources.
-        signals = signals.take(np.sort((np.arange(part) * _GOLDEN % 1 * length).astype(np.intp)), axis=1)
-    outputs = rows.astype(np.float32) @ signals
+    outputs = rows.astype(np.float32) @ _spread(signals, part)
     if plan.robust:
         limit_radius(outputs)
     if plan.robust or part < length:

@@ -1,17 +1,21 @@
 """Products over samples, which are (samples, channels). Centring comes first, in float64."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from streamica.ica.compiled import kernel
 
 
-def chunks(samples: np.ndarray) -> Iterator[np.ndarray]:
+def chunks(samples: np.ndarray) -> Iterable[np.ndarray]:
     """`samples` as contiguous float64 pieces, short enough for what is made from them to stay in cache."""
     length = max(1024, 16384 // samples.shape[1])
-    for first in range(0, len(samples), length):
-        yield np.ascontiguousarray(samples[first : first + length], np.float64)
+    if (
+        len(samples) <= length
+    ):  # a stream's usual case, in which a generator would cost as much as the product
+        return (np.ascontiguousarray(samples, np.float64),)
+    starts = range(0, len(samples), length)
+    return (np.ascontiguousarray(samples[first : first + length], np.float64) for first in starts)
 
 
 def project(

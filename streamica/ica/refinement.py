@@ -14,13 +14,14 @@ _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
 _SHORTEST_RETRY = 1e-3
 _MEMORY = 7
+_STEPS_A_SCORE = 2  # in a slow climb, score functions change less than the rows do
 _SETTLED_SCORES = 0.2
 # A step is negligible when its square is this share of the sampling variance that is left in any case.
 TOLERANCE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Refined:
+class Climbed:
     """Unit-variance rows, and the last step's size in the units of `TOLERANCE`."""
 
     rows: np.ndarray
@@ -29,7 +30,7 @@ class Refined:
     shape_sums: np.ndarray  # what the last score functions were fitted to
 
 
-def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_steps: int) -> Refined:
+def climb(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_steps: int) -> Climbed:
     """Climb the likelihood of `rows @ signals`, for white float32 `signals` (k, samples)."""
     count, length = signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
@@ -37,9 +38,10 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
     base_slopes = information = np.full(count, 2.0)
     residual, slow = np.inf, False
     for steps in range(1, max_steps + 1):
-        enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
-        shape_sums = _shape_sums(signals, rows, enough)
-        blends, information = fit_blends(shape_sums, length)
+        if not slow or steps % _STEPS_A_SCORE == 0:
+            enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
+            shape_sums = _shape_sums(signals, rows, enough)
+            blends, information = fit_blends(shape_sums, length)
         # The first step has so far to go that a part of the samples shows the way.
         used = max(enough, length / 3) if steps == 1 < max_steps else length
         products, slopes = _score_products(signals, rows, blends, used), mean_slopes(shape_sums, blends)
@@ -64,7 +66,7 @@ def refine(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_s
         base, base_gradient, base_slopes, rows = rows, gradient, slopes, _moved(rows, step)
         if steps > 1 and residual < (TOLERANCE / 10 if slow else TOLERANCE):
             break
-    return Refined(rows, steps, residual, shape_sums)
+    return Climbed(rows, steps, residual, shape_sums)
 
 
 def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -95,10 +97,9 @@ def _score_products(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray, m
     return products / length
 
 
-def cost(signals: np.ndarray, refined: Refined, sensor_axes: np.ndarray) -> float:
+def cost(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, weight: float) -> float:
     """What the steps lower: the outputs' mutual information in nats, less the prior, up to a constant."""
-    rows = refined.rows
-    prior = prior_weight(refined.shape_sums, signals.shape[1]) / 4 * np.sum((rows @ sensor_axes) ** 4)
+    prior = weight / 4 * np.sum(np.square(np.square(rows @ sensor_axes)))
     return float(entropies(rows.astype(np.float32) @ signals).sum() - np.linalg.slogdet(rows)[1] - prior)
 
 
