@@ -58,7 +58,7 @@ class Statistics:
     def start_over(self) -> None:
         """The channels, the rank or the mixing are no longer those of the latest model."""
         self._epoch += 1
-        self.fitted, self._patience = False, _LEAST_PATIENCE
+        self.fitted = False
         self.whitening = self._likelihood = None
         if self._window.taken:
             self._inheritance = None
@@ -109,8 +109,10 @@ class Statistics:
         stuck = bool(model.resume.get("stuck"))
         overdue = stuck and window.taken - self._thorough_at >= self._patience * window.count
         doubled = window.count >= 2 * self._thorough_count and model.quality_db.min() < _WELL_FOUND_DB
-        if stuck and (overdue or doubled):
-            # On real signals the two criteria disagree for good, so ask ever less often.
+        if "stuck" in model.resume and not stuck:
+            self._patience = _LEAST_PATIENCE
+        elif stuck and (overdue or doubled):
+            # On real signals the two criteria can disagree for good, so ask ever less often.
             self._patience = min(2 * self._patience, _MOST_PATIENCE)
         return bool(overdue or doubled)
 

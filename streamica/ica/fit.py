@@ -21,9 +21,10 @@ from streamica.ica.whitening import Whitening, nearest_rotation, sphering, white
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
+
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_COARSE_ANGLE = 0.03  # finer turns are left to the likelihood
-_CLEAR_GAIN = 0.004  # nats a component, for which an earlier answer is given up
+_COARSE_ANGLE = 0.025  # finer turns are left to the likelihood
+_CLEAR_GAIN = 0.002  # nats a component, for which an earlier answer is given up
 _FOUND_DB = 9.0  # a start this good is within the likelihood's reach
 
 
@@ -99,14 +100,14 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     """Separate float32 `signals` (k, samples), which `whitening` gave."""
     count, length = signals.shape
     rows, stopping = starting_rotation(whitening, start), plan.stopping(count, length)
-    # The likelihood needs only the right neighbourhood, which a part of the data usually finds.
-    part = min(length, 1000 + 80 * count) if plan.refine else length
-    while True:
-        rotated, kurtosis = _rotate(signals, part, rows, plan, stopping)
-        rows, quality = rotated.rows, kurtosis_quality_db(kurtosis, part)
-        if part == length or quality.min() > _FOUND_DB or start is not None:
-            break
+    # The likelihood needs only the right neighbourhood, which a part of the data finds for most rows.
+    part = min(length, 1000 + 80 * count + count**2 // 4) if plan.refine else length
+    rotated, quality = _rotate(signals, part, rows, plan, stopping)
+    rows, weak = rotated.rows, np.flatnonzero(quality < _FOUND_DB)
+    while part < length and len(weak) > 1 and start is None:
         part = min(length, 4 * part)
+        again, quality = _rotate(signals, part, rows[weak], plan, stopping)
+        rows[weak], weak = again.rows, weak[quality < _FOUND_DB]
     if not plan.refine:
         # The sweep limit is the paper's own rule; what it leaves matters only above its fixed threshold.
         converged = rotated.largest_angle <= max(stopping.min_angle, math.pi / 360)
@@ -160,8 +161,8 @@ def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndar
 def _rotate(
     signals: np.ndarray, part: int, rows: np.ndarray, plan: Plan, stopping: Stopping
 ) -> tuple[Rotated, np.ndarray]:
-    """Jacobi sweeps over `part` of the samples, from `rows`; and the kurtosis that each row ends with."""
-    count, length = signals.shape
+    """Jacobi sweeps over `part` of the samples, from `rows`; and the quality that each row ends with."""
+    count, length = len(rows), signals.shape[1]
     outputs = rows.astype(np.float32) @ _spread(signals, part)
     if plan.robust:
         limit_radius(outputs)
@@ -177,7 +178,9 @@ def _rotate(
     outputs *= outputs
     kurtosis = np.einsum("kt,kt->k", outputs, outputs).astype(np.float64) / part - 3
     rows = rotated.rows @ rows
-    return replace(rotated, rows=rows / np.linalg.norm(rows, axis=1, keepdims=True)), kurtosis
+    return replace(rotated, rows=rows / np.linalg.norm(rows, axis=1, keepdims=True)), kurtosis_quality_db(
+        kurtosis, part
+    )
 
 
 def _fit(whitening: Whitening, rows: np.ndarray, *outcome: Any) -> Fit:

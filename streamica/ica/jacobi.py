@@ -58,9 +58,9 @@ def ijo_is_faster(components: int, samples: int) -> bool:
 def jo(signals: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
     """Algorithm 1. Rotates the white float32 `signals` (k, samples) in place."""
     rows = np.eye(len(signals))
-    pairs = _rounds(len(signals)).reshape(-1, 2)
+    pairs, settled = _rounds(len(signals)).reshape(-1, 2), np.zeros(rows.shape, bool)
     return _sweep_until(
-        stopping, rows, lambda: _sweep_samples(signals, rows, pairs, contrast, stopping.min_angle)
+        stopping, rows, lambda: _sweep_samples(signals, rows, pairs, settled, contrast, stopping.min_angle)
     )
 
 
@@ -159,11 +159,19 @@ def _rotate_pairs(rows: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_a
 
 @kernel
 def _sweep_samples(
-    signals: np.ndarray, rows: np.ndarray, pairs: np.ndarray, contrast: Contrast, min_angle: float
+    signals: np.ndarray,
+    rows: np.ndarray,
+    pairs: np.ndarray,
+    settled: np.ndarray,
+    contrast: Contrast,
+    min_angle: float,
 ) -> float:
+    """`settled` marks the pairs that asked for no turn and have had none since: they would not ask now."""
     largest, share = 0.0, 1 / signals.shape[1]
     for index in range(len(pairs)):
         p, q = pairs[index, 0], pairs[index, 1]
+        if settled[p, q]:
+            continue
         m40 = m31 = m22 = m13 = m04 = np.float64(0)
         for first in range(0, signals.shape[1], 8192):  # float32 sums stay accurate over this many
             yp, yq = signals[p, first : first + 8192], signals[q, first : first + 8192]
@@ -180,7 +188,10 @@ def _sweep_samples(
             m40, m31, m22, m13, m04 = m40 + s40, m31 + s31, m22 + s22, m13 + s13, m04 + s04
         angle = givens_angle(m40 * share, m31 * share, m22 * share, m13 * share, m04 * share, contrast)
         largest = max(largest, abs(angle))
+        settled[p, q] = True
         if abs(angle) > min_angle:
             _rotate(signals, p, q, angle)
             _rotate(rows, p, q, angle)
+            for other in range(len(rows)):
+                settled[p, other] = settled[other, p] = settled[q, other] = settled[other, q] = False
     return largest

@@ -13,6 +13,8 @@ from streamica.ica.scores import entropies
 _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
 _SHORTEST_RETRY = 1e-3
+# Samples a component. With fewer, scores are so smooth that steps are short even far from the peak.
+_PLENTY = 100
 _MEMORY = 7
 _STEPS_A_SCORE = 2  # in a slow climb, score functions change less than the rows do
 _SETTLED_SCORES = 0.2
@@ -37,6 +39,7 @@ def climb(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_st
     base, step, base_gradient = rows, np.zeros((count, count)), np.zeros((count, count))
     base_slopes = information = np.full(count, 2.0)
     residual, slow = np.inf, False
+    tolerance = TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
     for steps in range(1, max_steps + 1):
         if not slow or steps % _STEPS_A_SCORE == 0:
             enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
@@ -64,7 +67,7 @@ def climb(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_st
         slow = slow or (steps > 2 and residual > before / 4)
         step = -limit_step(_quasi_newton(gradient, slopes, history) if history else newton)
         base, base_gradient, base_slopes, rows = rows, gradient, slopes, _moved(rows, step)
-        if steps > 1 and residual < (TOLERANCE / 10 if slow else TOLERANCE):
+        if steps > 1 and residual < (tolerance / 10 if slow else tolerance):
             break
     return Climbed(rows, steps, residual, shape_sums)
 
