@@ -8,6 +8,7 @@ _JUMP = 60.0  # times a channel's RMS step
 _STEP_CLIP = 5.0  # the most that one step adds to that RMS, so that a glitch does not hide the next
 _STRETCH = 16  # samples that are judged by the same RMS; it is known after as many steps
 _LARGEST = 1e30  # anything beyond is a device's mark for a missing value
+_TILE = 128  # samples, which stay in cache while each channel is read in turn
 _MOVE, _HOLE, _LEAP = 1, 2, 4
 
 
@@ -20,21 +21,23 @@ def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndar
     """
     length, width = samples.shape
     found = np.zeros((3, width))
-    for c in range(width):
-        before, repeats, usual, longest, energy = last[c], run[c], hold[c], 0.0, 0.0
-        for t in range(length):
-            value = samples[t, c]
-            if not abs(value) < _LARGEST:
-                samples[t, c] = np.nan
-            elif value != before:
-                energy += 0.0 if np.isnan(before) else (value - before) ** 2
-                if repeats or usual > 1.001:
-                    usual += (min(repeats + 1, 8 * usual) - usual) / 16
-                before, repeats = value, 0.0
-                continue
-            repeats += 1
-            longest = max(longest, repeats)
-        last[c], run[c], hold[c], found[0, c], found[1, c] = before, repeats, usual, longest, energy
+    for first in range(0, length, _TILE):
+        tile = samples[first : first + _TILE]
+        for c in range(width):
+            before, repeats, usual, longest, energy = last[c], run[c], hold[c], found[0, c], found[1, c]
+            for t in range(len(tile)):
+                value = tile[t, c]
+                if not abs(value) < _LARGEST:
+                    tile[t, c] = np.nan
+                elif value != before:
+                    energy += 0.0 if np.isnan(before) else (value - before) ** 2
+                    if repeats or usual > 1.001:
+                        usual += (min(repeats + 1, 8 * usual) - usual) / 16
+                    before, repeats = value, 0.0
+                    continue
+                repeats += 1
+                longest = max(longest, repeats)
+            last[c], run[c], hold[c], found[0, c], found[1, c] = before, repeats, usual, longest, energy
     for c in range(width):
         if found[0, c]:
             found[2, c] = _values_at_a_rail(samples[:, c], samples[:, (c + width // 2) % width])
@@ -79,8 +82,10 @@ def gate(
     length, width = samples.shape
     accepted, offset, power, steps = state[1], state[2], state[3], state[4]
     marks, kept = np.zeros(length, np.uint8), np.empty((length, width))
-    for c in range(width):
-        _mark_steps(samples[:, c], state[:, c], float(limits[2]), marks, live[c])
+    for first in range(0, length, _TILE):
+        _mark_steps(
+            samples[first : first + _TILE], live, state, float(limits[2]), marks[first : first + _TILE]
+        )
     count = missing = jumps = 0
     skip, still, joined = counters[0], counters[1], False
     for t in range(length):
@@ -107,24 +112,27 @@ def gate(
 
 
 @kernel
-def _mark_steps(values: np.ndarray, state: np.ndarray, memory: float, marks: np.ndarray, live: bool) -> None:
-    """Mark where one channel moves, leaps or has a hole, and follow its mean squared step."""
-    previous, power, steps = state[0], state[3], state[4]
-    for first in range(0, len(values) if live else 0, _STRETCH):
-        scale, moves, total = power if steps >= _STRETCH else np.inf, 0, 0.0
-        stretch, marked = values[first : first + _STRETCH], marks[first : first + _STRETCH]
-        for t in range(len(stretch)):
-            if np.isnan(stretch[t]):
-                marked[t] |= _HOLE
-                continue
-            square, previous = (stretch[t] - previous) ** 2, stretch[t]
-            if square > 0:
-                marked[t] |= _MOVE | _LEAP if square > _JUMP**2 * scale else _MOVE
-                moves, total = moves + 1, total + min(square, _STEP_CLIP**2 * scale)
-        if moves:
-            steps = min(steps + moves, memory)
-            power += (total - moves * power) / steps
-    state[0], state[3], state[4] = previous if live else np.nan, power, steps
+def _mark_steps(
+    samples: np.ndarray, live: np.ndarray, state: np.ndarray, memory: float, marks: np.ndarray
+) -> None:
+    """Mark where a live channel moves, leaps or has a hole, and follow each one's mean squared step."""
+    for c in range(samples.shape[1]):
+        previous, power, steps = state[0, c] if live[c] else np.nan, state[3, c], state[4, c]
+        for first in range(0, len(samples) if live[c] else 0, _STRETCH):
+            scale, moves, total = power if steps >= _STRETCH else np.inf, 0, 0.0
+            # Unsigned indices spare the test for negative ones.
+            for t in range(np.uint64(first), np.uint64(min(first + _STRETCH, len(samples)))):
+                if np.isnan(samples[t, c]):
+                    marks[t] |= _HOLE
+                    continue
+                square, previous = (samples[t, c] - previous) ** 2, samples[t, c]
+                if square > 0:
+                    marks[t] |= _MOVE | _LEAP if square > _JUMP**2 * scale else _MOVE
+                    moves, total = moves + 1, total + min(square, _STEP_CLIP**2 * scale)
+            if moves:
+                steps = min(steps + moves, memory)
+                power += (total - moves * power) / steps
+        state[0, c], state[3, c], state[4, c] = previous, power, steps
 
 
 @kernel
