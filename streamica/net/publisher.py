@@ -1,4 +1,4 @@
-"""The daemon's end of a subscription: samples that nobody wants are not encoded, and late joiners catch up."""
+"""The daemon's end of a subscription: unwanted samples are never encoded, and late joiners catch up."""
 
 import logging
 from collections import deque
