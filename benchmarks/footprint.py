@@ -10,7 +10,7 @@ import time
 from benchmarks.harness import print_table
 from streamica.engine.window import SLABS
 
-_WARM_UP = "from streamica.engine.solver import warm_up; warm_up()"
+_WARM_UP = "from streamica.engine.separator import warm_up; warm_up()"
 _STREAM = f"""
 {_WARM_UP}
 import re, sys, numpy as np

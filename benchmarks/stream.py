@@ -10,7 +10,7 @@ from benchmarks._peers import Orica, SlidingICA
 from benchmarks.harness import PLOTS, print_table
 from streamica import Separator, simulate
 from streamica.engine.schedule import window_samples
-from streamica.engine.solver import warm_up
+from streamica.engine.separator import warm_up
 from streamica.ica.scores import sir_db
 from streamica.settings import Settings
 

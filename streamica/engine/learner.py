@@ -192,7 +192,7 @@ class Learner:
         if not np.ptp(used, axis=0).any():
             return False
         if self._settings.robust:
-            kept = whiten_without_glitches(used, None)[2]
+            kept = whiten_without_glitches(used)[2]
             self._reports.count("glitch", len(seed) - len(kept))
             seed = seed[kept]
         self._window.append(seed)

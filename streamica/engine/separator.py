@@ -1,6 +1,7 @@
 """The whole pipeline in one object."""
 
 from collections.abc import Sequence
+from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -52,12 +53,14 @@ class Separator:
         settings |= {"solver": solver, "window_s": window_s, "refit_s": refit_s, "refine": refine}
         settings["remove"] = _as_removal(remove)
         self._begin(StreamInfo(tuple(map(str, channels)), float(sample_rate)), Settings.checked(settings))
+        warm_up(solver)
 
     @classmethod
     def for_stream(cls, info: StreamInfo, settings: Settings) -> Self:
         """A separator for a described stream, which can use its channels' types and units."""
         separator = cls.__new__(cls)
         separator._begin(info, settings)
+        warm_up(settings.solver)
         return separator
 
     def _begin(self, info: StreamInfo, settings: Settings) -> None:
@@ -136,6 +139,23 @@ class Separator:
         if samples.dtype.kind not in "fiu":
             raise InputError(f"a block must hold real numbers, not {samples.dtype}. Convert it to float.")
         return samples
+
+
+def warm_up(*solvers: str) -> None:
+    """Compile or load the kernels of these solvers, or of both, so that no sample waits for that."""
+    for solver in solvers or ("jacobi", "labica"):
+        _run_briefly(solver)
+
+
+@cache
+def _run_briefly(solver: str) -> None:
+    samples = np.random.default_rng(0).laplace(size=(1200, 3))
+    for refine in (True, False):
+        separator = Separator.__new__(Separator)
+        separator._begin(
+            StreamInfo(("x", "y", "z"), 100.0), Settings.checked({"solver": solver, "refine": refine})
+        )
+        separator.push(samples if solver == "jacobi" else samples[:200])
 
 
 def _as_removal(remove: Sequence[int | str]) -> tuple[int | str, ...]:

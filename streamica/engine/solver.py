@@ -175,13 +175,3 @@ def _state_events(model: Model, previous: Model | None) -> tuple[Event, ...]:
     if previous and previous.state == model.state:
         return ()
     return (Event("state", model.valid_from, f"the model is {model.state.replace('_', ' ')}"),)
-
-
-def warm_up() -> None:
-    """Compile every kernel, or load it from the cache, so that no sample waits for that."""
-    from streamica.engine.separator import Separator  # it runs this module
-
-    samples = np.random.default_rng(0).laplace(size=(800, 3))
-    for refine in (True, False):
-        Separator(3, 100.0, refine=refine).push(samples)
-    labica.warm_up()

@@ -84,7 +84,7 @@ def fit_jacobi(
     if method not in ("auto", "jo", "ijo"):
         raise InputError(f"method {method!r} is not known. Use 'auto', 'jo' or 'ijo'.")
     if robust:
-        whitening, signals, _ = whiten_without_glitches(samples, n_components)
+        whitening, signals, _ = whiten_without_glitches(samples, lambda sound: whiten(sound, n_components))
     else:
         whitening = whiten(samples, n_components)
         signals = whitening.apply(samples, np.float32).T

@@ -3,7 +3,6 @@
 from numbers import Integral
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from streamica.errors import InputError
 from streamica.ica.fit import Fit, starting_rotation
@@ -11,6 +10,7 @@ from streamica.ica.labica_paper import LAST_ANGLE, deflate, paper_q
 from streamica.ica.labica_polish import TOLERANCE, information_of
 from streamica.ica.labica_search import skewness
 from streamica.ica.labica_stages import is_correlated, separate
+from streamica.ica.matching import match
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import likelihood_quality_db
 from streamica.ica.threads import one_blas_thread
@@ -50,7 +50,7 @@ def fit_labica(
         q = q or min(paper_q(len(samples)), most_q)
         return _fit_paper(samples, n_components, q, two_sided, start, rng, max_steps or _MAX_PAPER_STEPS)
 
-    whitening, signals, _ = whiten_without_glitches(samples, n_components)
+    whitening, signals, _ = whiten_without_glitches(samples, lambda sound: whiten(sound, n_components))
     # Fewer samples than weights could be lined up on any bound.
     least_q = min(q or max(_LEAST_Q, len(signals)), max(1, signals.shape[1] // 4))
     first = None if start is None else _starting_rows(whitening, start)
@@ -61,16 +61,11 @@ def fit_labica(
         order = np.argsort(-quality, kind="stable")
         signs = np.where(skewness(outputs) < 0, -1.0, 1.0)[order]
     else:
-        order, signs = _match(first, polished.rows)
+        _, order, signs = match(first @ polished.rows.T)
     rows, residual = polished.rows[order] * signs[:, None], float(polished.residuals.max())
     unmixing, mixing = rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows)
     converged = residual < TOLERANCE
     return Fit(whitening.mean, unmixing, mixing, polished.steps, converged, residual, quality[order])
-
-
-def warm_up() -> None:
-    """Compile or load the kernels."""
-    fit_labica(np.random.default_rng(0).normal(size=(200, 3)))
 
 
 def _fit_paper(
@@ -88,7 +83,7 @@ def _fit_paper(
     first = rng.normal(size=(count, count)) if start is None else _starting_rows(whitening, start)
     rows, steps, angle = deflate(signals, first, q, two_sided, max_steps)
     if start is not None:
-        order, signs = _match(first, rows)
+        _, order, signs = match(first @ rows.T)
         rows = rows[order] * signs[:, None]
     outputs = (rows @ signals).astype(np.float32)
     information = information_of(outputs, min(max(q, 4 * count), length // 2))
@@ -108,13 +103,6 @@ def _starting_rows(whitening: Whitening, start: np.ndarray) -> np.ndarray:
     rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
     usable = rows.shape[0] == rows.shape[1] and np.linalg.cond(rows) < 20
     return rows if usable else starting_rotation(whitening, start)
-
-
-def _match(first: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order and signs that bring `rows` nearest to `first`."""
-    cosines = first @ rows.T
-    places, order = linear_sum_assignment(np.abs(cosines), maximize=True)
-    return order, np.where(cosines[places, order] < 0, -1.0, 1.0)
 
 
 def _quality_db(outputs: np.ndarray, information: np.ndarray) -> np.ndarray:

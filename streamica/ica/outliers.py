@@ -1,5 +1,7 @@
 """Telling glitches from sources in a stretch of samples: a source recurs, a glitch does not."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamica.ica.compiled import kernel
@@ -33,7 +35,7 @@ def radii_and_strides(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def whiten_without_glitches(
-    samples: np.ndarray, n_components: int | None, echo: int = 0
+    samples: np.ndarray, whitening_of: Callable[[np.ndarray], Whitening] = whiten, echo: int = 0
 ) -> tuple[Whitening, np.ndarray, np.ndarray]:
     """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices.
 
@@ -41,7 +43,7 @@ def whiten_without_glitches(
     """
     kept = np.arange(len(samples))
     for _ in range(_MOST_ROUNDS):
-        whitening = whiten(samples, n_components)
+        whitening = whitening_of(samples)
         signals, used = whitening.apply(samples, np.float32).T, kept
         glitches = with_echoes(_glitches(samples, signals), echo)
         if not 0 < glitches.sum() < len(samples) / 4:

@@ -140,8 +140,11 @@ def broad_information(sums: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _smooth_blends(sums: np.ndarray, shapes: int, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
-    """Blends of the first `shapes` shapes, with a penalty on roughness, and their information."""
+def _smooth_blends(sums: np.ndarray, shapes: np.int64, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
+    """Blends of the first `shapes` shapes, with a penalty on roughness, and their information.
+
+    A plain int would have numba compile this once for each value.
+    """
     blends, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
     system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
     for row in range(len(sums)):

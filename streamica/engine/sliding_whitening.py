@@ -1,0 +1,47 @@
+"""A recent whitening of the window. Outliers are judged by it, and M's frame follows it."""
+
+import numpy as np
+
+from streamica.engine.conditioning import Conditioner
+from streamica.engine.window import Slab, Window
+from streamica.ica.whitening import Whitening, whiten_covariance
+
+_GROWTH = 1 / 12  # of the window
+_COLLAPSE = 10.0  # as a ratio of variances
+
+
+class SlidingWhitening:
+    """Whitens the channels in use, to the rank that their precision supports."""
+
+    def __init__(self, window: Window, conditioner: Conditioner) -> None:
+        self.latest: Whitening | None = None  # over all channels
+        self.variances = np.full(window.channels, np.inf)  # finite for the channels in use
+        self._window, self._conditioner = window, conditioner
+        self._oldest: Slab | None = None  # with `_taken`, the window as it was last whitened
+        self._taken = 0
+
+    @property
+    def due(self) -> bool:
+        """Whether the window has moved on enough to matter."""
+        window = self._window
+        grown = window.taken - self._taken > _GROWTH * window.count
+        return not self.latest or grown or window.slabs[0] is not self._oldest
+
+    def renew(self, used: np.ndarray) -> Whitening:
+        centre, covariance = self._window.mean_and_covariance()
+        variances = covariance.diagonal()
+        sizes = np.abs(self._conditioner.raw_mean) + np.sqrt(np.abs(variances))
+        rounding = sizes * np.finfo(np.float32 if self._conditioner.single_precision else np.float64).eps
+        rank = len(self.latest.whitener) if self.latest else None
+        whitening = whiten_covariance(centre[used], covariance[used][:, used], rounding[used], rank)
+        self.latest = whitening if used.all() else whitening.spread_over(used, centre)
+        self.variances = np.where(used & (variances > 0), variances, np.inf)
+        self._taken, self._oldest = self._window.taken, self._window.slabs[0]
+        return self.latest
+
+
+def out_of_reach(before: Whitening, now: Whitening) -> bool:
+    """Whether the rank has changed, or a direction has all but emptied, as when a transient leaves."""
+    shrunk = now.whitener @ before.dewhitener
+    collapsed = np.vdot(shrunk, shrunk) > 1.2 * len(shrunk) + _COLLAPSE
+    return len(now.whitener) != len(before.whitener) or bool(collapsed)

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.harness import ROOT
+
+# In a process of its own, because other tests have loaded kernels into this one.
+STREAMS = """
+import sys
+import numpy as np
+from benchmarks._scenes import change, fault, follow
+from streamica import Separator, simulate
+
+def variants():
+    modules = [module for name, module in sys.modules.items() if name.startswith("streamica.ica.")]
+    kernels = [kernel for module in modules for kernel in vars(module).values() if hasattr(kernel, "py_func")]
+    return {(kernel.__name__, str(signature)) for kernel in kernels for signature in kernel.signatures}
+
+solver = sys.argv[1]
+Separator(2, 100, solver)
+ready = variants()
+assert ready
+scenes = [fault(kind, 24, 0) for kind in ("flat", "duplicate at first", "burst at first", "scattered NaN")]
+for scene in (*scenes, change("new mixing", 5, 12, 8, 0), change("burst", 5, 8, 4, 0)):
+    follow(scene, solver=solver)
+follow(scenes[0], solver=solver, refine=False, robust=False, notch_hz=50, window_s=4)
+names, samples, _ = simulate.eeg(8, 128, 30, np.random.default_rng(0))
+for channels in (names, names[:1]):
+    block = np.asfortranarray(samples[:, : len(channels)], "f4")
+    Separator(channels, 128, solver, remove=["eye"]).push(block)
+sys.exit(str(variants() - ready) if variants() != ready else 0)
+"""
+
+
+@pytest.mark.parametrize("solver", ["jacobi", "labica"])
+def test_no_kernel_is_compiled_or_loaded_once_a_separator_exists(solver):
+    run = subprocess.run([sys.executable, "-c", STREAMS, solver], cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
