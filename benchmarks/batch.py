@@ -14,6 +14,8 @@ from streamica.ica.moments import add_moments, layout
 from streamica.ica.scores import mutual_information_reduction, sir_db
 
 _SIZES = [(8, 10_000), (12, 10_007), (16, 15_000), (23, 7_777), (32, 30_000), (47, 41_000), (64, 60_000)]
+# Laplacian sources: count, samples, and sensor noise as a share of the signal's amplitude.
+_HARD = [(16, 500, 0), (50, 1_000, 0), (64, 3_000, 0), (64, 10_000, 0), (128, 60_000, 0), (16, 20_000, 0.1)]
 _FAMILIES = {
     "Laplacian": ["laplace"] * 16,
     "skewed (exponential)": ["exponential"] * 16,
@@ -34,6 +36,12 @@ def main(quick: bool) -> None:
     print_table("Batch fit, a quarter of the sources uniform and the rest Laplacian", mixed)
     others = ({"sources": name} | _compare(families, 20_000, seeds) for name, families in _FAMILIES.items())
     print_table("Batch fit of other sources, 16 × 20,000", others)
+    hard = (
+        {"channels": count, "samples": length, "noise": noise}
+        | _compare(["laplace"] * count, length, seeds[: 1 + 320 // count], noise)
+        for count, length, noise in (_HARD[:2] if quick else _HARD)
+    )
+    print_table("Batch fit of Laplacian sources with few samples for their number, or with noise", hard)
     print_table("Batch fit of real EEG", _real(quick))
     print_table("Moment update, counting only the distinct moments", _moment_rates())
 
@@ -58,17 +66,24 @@ def _speeds(ours: float, fastica: float, by_picard: float) -> dict:
     return {"ms": 1e3 * ours, "FastICA ×": fastica / ours, "Picard ×": by_picard / ours}
 
 
-def _compare(families: list[str], length: int, seeds: range) -> dict:
+def _compare(families: list[str], length: int, seeds: range, noise: float = 0.0) -> dict:
     """Median times and mean SIRs over the seeds."""
     times, sirs = [], []
     for seed in seeds:
         rng = np.random.default_rng([seed, length])
         mixing = simulate.mixing(len(families), rng)
-        seconds, unmixings = _fits(simulate.sources(families, length, rng) @ mixing.T)
+        samples = simulate.sources(families, length, rng) @ mixing.T
+        deviation = noise * samples.std()
+        seconds, unmixings = _fits(samples + deviation * rng.normal(size=samples.shape))
         times.append(seconds)
-        sirs.append([sir_db(unmixing @ mixing) for unmixing in unmixings])
+        sirs.append([_sir_db(unmixing, mixing, deviation) for unmixing in unmixings])
     columns = ("SIR, dB", "FastICA's", "Picard's")
     return _speeds(*np.median(times, axis=0)) | dict(zip(columns, np.mean(sirs, axis=0), strict=True))
+
+
+def _sir_db(unmixing: np.ndarray, mixing: np.ndarray, noise: float) -> float:
+    """Each sensor's noise counts as one more interfering source."""
+    return sir_db(unmixing @ np.hstack([mixing, noise * np.eye(len(mixing))]))
 
 
 def _real(quick: bool) -> Iterator[dict]:

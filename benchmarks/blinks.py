@@ -199,6 +199,15 @@ def _cost_rows(recording: Recording) -> Iterator[dict]:
         yield row
 
 
+def _speed_rows(results: dict[str, tuple[Recording, np.ndarray]]) -> Iterator[dict]:
+    """Learning and cleaning together, over whole recordings."""
+    for title, (recording, _) in results.items():
+        ours = harness.best_cpu_seconds(partial(stream, recording), 1)[0]
+        peer = harness.best_cpu_seconds(partial(list, asr(recording, (10,))), 1)[0]
+        seconds = len(recording.samples) / recording.info.sample_rate
+        yield {"recording": title, "ms a second": 1e3 * ours / seconds, "ASR ×": peer / ours}
+
+
 def _each(work: Callable, blocks: list[np.ndarray]) -> None:
     for block in blocks:
         work(block)
@@ -251,3 +260,4 @@ def main(quick: bool) -> None:
     }
     with warnings.catch_warnings(action="ignore"):  # the peers' solvers stop at their iteration limits
         harness.print_table(f"Blinks, beside peers: {legend}", _peer_rows(compared, quick))
+        harness.print_table("CPU time with blink removal, beside ASR", _speed_rows(compared))

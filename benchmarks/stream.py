@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import numpy as np
 
@@ -34,13 +35,16 @@ def main(quick: bool) -> None:
     )
     print_table("Separator.push between refits, 64 channels", _pushes())
     if not quick:
+        print_table("Other settings, at 250 Hz", _other_settings())
         _plot(rows)
 
 
-def _mixture(count: int, length: int, dtype: str = "f8") -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(count)
+def _mixture(
+    count: int, length: int, dtype: str = "f8", seed: int = 0, family: str = "laplace"
+) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng([count, seed])
     mixing = simulate.mixing(count, rng)
-    return (simulate.sources(["laplace"] * count, length, rng) @ mixing.T).astype(dtype), mixing
+    return (simulate.sources([family] * count, length, rng) @ mixing.T).astype(dtype), mixing
 
 
 def _cpu_ms_each(step: Callable[[int], object], ends: range) -> float:
@@ -58,25 +62,45 @@ def _steady_ms(separator: Separator, samples: np.ndarray, rate: int, timed_s: in
 
 
 def _simulated(count: int, rate: int, dtype: str) -> dict:
-    separator = Separator(count, rate)
-    window = window_samples(separator.info, Settings())
-    samples, mixing = _mixture(count, (window // rate + 10 + _TIMED_S) * rate, dtype)
+    """Means over seeds: with few channels, one seed's SIR is uncertain by 2 dB."""
+    window = window_samples(Separator(count, rate).info, Settings())
+    seeds = range(max(1, min(400 // count**2, 2_000_000 // (_TIMED_S * rate))))
+    runs = [_beside_peers(count, rate, dtype, seed) for seed in seeds]
+    ours, fastica, orica, sir, fastica_sir = np.mean(runs, axis=0)
+    return {
+        "channels": count,
+        "Hz": rate,
+        "type": np.dtype(dtype),
+        "window": window,
+        "ms a second": ours,
+        "FastICA ×": fastica / ours,
+        "ORICA ×": orica / ours,
+        "SIR, dB": sir,
+        "FastICA's": fastica_sir,
+    }
+
+
+def _other_settings() -> Iterator[dict]:
+    cases = [("refine=False", {"refine": False}, "laplace"), ("LABICA", {"solver": "labica"}, "uniform")]
+    for (name, settings, family), count in product(cases, (8, 32, 64)):
+        ours, fastica, _, sir, fastica_sir = _beside_peers(count, 250, "f8", 0, family, **settings)
+        speeds = {"setting": name, "channels": count, "ms a second": ours, "FastICA ×": fastica / ours}
+        yield speeds | {"SIR, dB": sir, "FastICA's": fastica_sir}
+
+
+def _beside_peers(
+    count: int, rate: int, dtype: str, seed: int, family: str = "laplace", **settings: object
+) -> tuple[float, ...]:
+    """CPU ms a second for us, FastICA and ORICA; then our SIR and FastICA's."""
+    separator = Separator(count, rate, **settings)
+    window = window_samples(separator.info, Settings(**settings))
+    samples, mixing = _mixture(count, (window // rate + 10 + _TIMED_S) * rate, dtype, seed, family)
     ours = _steady_ms(separator, samples, rate)
     peer, single = SlidingICA("fastica", window), samples.astype(np.float32, copy=False)
     peer.unmixing = np.linalg.inv(mixing)  # spares it the cold start
     ends = range(len(samples) - (20 if count < 100 else 2) * rate, len(samples) + 1, rate)
-    fastica, recursive = _refit_ms(peer, single, ends[:1], ends[1:]), _orica_ms(samples, rate)
-    return {
-        "channels": count,
-        "Hz": rate,
-        "type": samples.dtype,
-        "window": window,
-        "ms a second": ours,
-        "FastICA ×": fastica / ours,
-        "ORICA ×": recursive / ours,
-        "SIR, dB": sir_db(separator.model.unmixing @ mixing),
-        "FastICA's": sir_db(peer.unmixing @ mixing),
-    }
+    times = ours, _refit_ms(peer, single, ends[:1], ends[1:]), _orica_ms(samples, rate)
+    return *times, sir_db(separator.model.unmixing @ mixing), sir_db(peer.unmixing @ mixing)
 
 
 def _real(eeg: Eeg) -> dict:
@@ -100,8 +124,8 @@ def _refit_ms(peer: SlidingICA, samples: np.ndarray, warming: range, timed: rang
 
 
 def _orica_ms(samples: np.ndarray, rate: int) -> float:
-    peer = Orica(samples.shape[1])
-    return _cpu_ms_each(lambda end: peer.push(samples[end - rate : end]), range(rate, 6 * rate, rate))
+    peer, ends = Orica(samples.shape[1]), range(rate, 6 * rate, rate)
+    return min(_cpu_ms_each(lambda end: peer.push(samples[end - rate : end]), ends) for _ in range(2))
 
 
 def _long_window(count: int) -> dict:
