@@ -1,4 +1,4 @@
-"""Wall time with one BLAS thread and with two, on an idle machine and beside one busy process."""
+"""Wall time with two threads allowed, over that with one: on an idle machine, and beside a busy process."""
 
 import subprocess
 import sys
@@ -17,23 +17,25 @@ from streamica import JacobiICA, Separator, simulate
 
 
 def main(quick: bool) -> None:
-    # streamica holds BLAS to one thread. Finding no library to hold lets the limit below decide.
+    sizes = [(32, 30_000)] if quick else [(12, 10_000), (32, 30_000), (64, 60_000), (128, 100_000)]
+    jobs = {size: _jobs(*size) for size in sizes}
+    print_table("As shipped", (_row(*job) for size in sizes for job in jobs[size].items()))
+    # With no library to hold to one thread, the second goes to BLAS.
     with patch("streamica.ica.threads._libraries", list):
-        print_table("Two BLAS threads' time over one's", (_row(*job) for job in _jobs(quick)))
+        ours = (job for size in sizes for job in list(jobs[size].items())[:2])
+        print_table("With the second thread given to BLAS", (_row(*job) for job in ours))
 
 
-def _jobs(quick: bool) -> Iterator[tuple[str, Callable[[], object]]]:
-    for count, length in (
-        ((32, 30_000),) if quick else ((12, 10_000), (32, 30_000), (64, 60_000), (128, 100_000))
-    ):
-        rng = np.random.default_rng(count)
-        samples = simulate.sources(["laplace"] * count, length, rng) @ simulate.mixing(count, rng).T
-        separator = Separator(count, 500)
-        separator.push(samples)
-        yield f"stream, {count} channels", partial(separator.push, samples[:10_000])
-        yield f"JacobiICA, {count} × {length}", partial(JacobiICA().fit, samples)
-        peer = FastICA(whiten_solver="eigh", random_state=0)
-        yield f"FastICA, {count} × {length}", partial(peer.fit, samples.astype(np.float32))
+def _jobs(count: int, length: int) -> dict[str, Callable[[], object]]:
+    rng = np.random.default_rng(count)
+    samples = simulate.sources(["laplace"] * count, length, rng) @ simulate.mixing(count, rng).T
+    separator, peer = Separator(count, 500), FastICA(whiten_solver="eigh", random_state=0)
+    separator.push(samples)
+    return {
+        f"stream, {count} channels": partial(separator.push, samples[:10_000]),
+        f"JacobiICA, {count} × {length}": partial(JacobiICA().fit, samples),
+        f"FastICA, {count} × {length}": partial(peer.fit, samples.astype(np.float32)),
+    }
 
 
 def _row(name: str, job: Callable[[], object]) -> dict:
@@ -45,6 +47,7 @@ def _row(name: str, job: Callable[[], object]) -> dict:
 
 def _seconds(job: Callable[[], object], threads: int) -> float:
     times = []
+    time.sleep(0.3)  # for BLAS threads that still spin from the last job
     with threadpool_limits(threads):
         for _ in range(5):
             began = time.perf_counter()

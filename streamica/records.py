@@ -33,6 +33,11 @@ class StreamInfo:
             raise InputError(f"units and types need one entry for each of the {count} channels, or none.")
 
 
+def numbered_channels(count: int) -> tuple[str, ...]:
+    """Names for channels that have none. Past the limit, one too many is enough to be refused."""
+    return tuple(f"ch{number + 1}" for number in range(min(count, MAX_CHANNELS + 1)))
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Consecutive samples from index `start`. A start past the previous block's end is a gap."""
@@ -44,6 +49,12 @@ class Block:
     @property
     def end(self) -> int:
         return self.start + len(self.samples)
+
+    def since(self, index: int) -> "Block":
+        """Without the samples before `index`."""
+        skip = min(max(index - self.start, 0), len(self.samples))
+        times = None if self.timestamps is None else self.timestamps[skip:]
+        return Block(self.start + skip, self.samples[skip:], times)
 
     def split(self, step: int) -> Iterator["Block"]:
         """This block in pieces, cut wherever the sample index is a multiple of `step`."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamica.errors import InputError, ProtocolError
 from streamica.records import Block
-from streamica.settings import MAX_CHANNELS, Options
+from streamica.settings import Options
 
 PROTOCOL = 1
 MAX_NAME_BYTES = 200
@@ -40,11 +40,6 @@ def check_name(name: str) -> str:
             f"{reprlib.repr(name)} cannot name a stream. Use up to {MAX_NAME_BYTES} bytes of text, no slash."
         )
     return name
-
-
-def numbered_channels(count: int) -> tuple[str, ...]:
-    """Names for channels that have none. Past the limit, one too many is enough to be refused."""
-    return tuple(f"ch{number + 1}" for number in range(min(count, MAX_CHANNELS + 1)))
 
 
 def cost(size: int) -> int:

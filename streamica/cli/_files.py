@@ -1,6 +1,5 @@
 """The options that inspect, separate, clean and export share, and how they become jobs."""
 
-import csv
 import os
 from collections.abc import Callable
 from functools import partial, reduce
@@ -9,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streamica.cli._options import PATH, comma_separated
+
 if TYPE_CHECKING:
     from streamica.offline.jobs import Job
 
-PATH = click.Path(path_type=Path)
+
 _SETTINGS = ("solver", "contrast", "highpass_hz", "notch_hz", "remove")
 
 
@@ -20,15 +21,11 @@ def _together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
     return lambda function: reduce(lambda done, decorate: decorate(done), reversed(decorators), function)
 
 
-def _listed(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(item.strip() for row in csv.reader(values) for item in row if item.strip())
-
-
 reading_options = _together(
     click.option(
         "--channels",
         multiple=True,
-        callback=_listed,
+        callback=comma_separated,
         metavar="LIST",
         help="Channels to separate, by name, pattern or column number: Fp1,Fp2 or 'EEG*' or 2-9.",
     ),
@@ -39,7 +36,7 @@ learning_options = _together(
     click.option(
         "--remove",
         multiple=True,
-        callback=_listed,
+        callback=comma_separated,
         metavar="LIST",
         help="Components to take out: eye, muscle, heart, line, channel_noise, ids or a reference channel.",
     ),

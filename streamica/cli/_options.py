@@ -1,5 +1,6 @@
-"""Options that several of the daemon's commands share."""
+"""Options that several commands share."""
 
+import csv
 from pathlib import Path
 
 import click
@@ -8,7 +9,8 @@ PATH = click.Path(path_type=Path)
 
 
 def comma_separated(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(item.strip() for value in values for item in value.split(",") if item.strip())
+    """An item that holds a comma goes in double quotes."""
+    return tuple(item.strip() for row in csv.reader(values) for item in row if item.strip())
 
 
 config = click.argument("config", required=False, type=PATH, metavar="[CONFIG.toml]")

@@ -14,7 +14,7 @@ from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.projection import mean_and_covariance
-from streamica.ica.threads import one_blas_thread
+from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, whiten_covariance
 from streamica.records import Block, Event, Snapshot, Solution, StreamInfo
 from streamica.settings import Settings
@@ -31,7 +31,7 @@ class _Chunk(NamedTuple):
     raw_mean: np.ndarray
 
 
-@one_blas_thread()
+@both_cores()
 def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block]) -> Solution:
     """Fit to all of a recording, or to runs spread evenly over it if it is long."""
     reports = Reports(info)

@@ -14,7 +14,7 @@ from streamica.engine.schedule import check_interval
 from streamica.engine.solver import solve
 from streamica.errors import InputError
 from streamica.ica.threads import one_blas_thread
-from streamica.records import Block, Event, Model, StreamInfo
+from streamica.records import Block, Event, Model, StreamInfo, numbered_channels
 from streamica.settings import MAX_CHANNELS, Settings
 
 
@@ -45,7 +45,7 @@ class Separator:
         **settings: Any,
     ) -> None:
         if isinstance(channels, Integral) and 0 < int(channels) <= MAX_CHANNELS:
-            channels = [f"ch{number + 1}" for number in range(int(channels))]
+            channels = numbered_channels(int(channels))
         if isinstance(channels, str) or not np.iterable(channels):
             raise InputError(
                 f"channels must be a count from 1 to {MAX_CHANNELS} or a list of names, not {channels!r}."

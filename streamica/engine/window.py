@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamica.ica.projection import add_second_order, from_second_order, project
+from streamica.ica.projection import add_second_order, from_second_order, project_into
 from streamica.ica.whitening import Whitening
 
 SLABS = 16
@@ -77,9 +77,7 @@ class Window:
         signals = np.empty((len(whitening.whitener), self.count), np.float32)
         for slab in self.slabs:
             first = slab.first - self.slabs[0].first
-            signals[:, first : first + slab.count] = project(
-                self.samples_of(slab), whitening.mean, whitening.whitener
-            )
+            project_into(signals[:, first:], self.samples_of(slab), whitening.mean, whitening.whitener)
         return signals
 
     def mean_and_covariance(self) -> tuple[np.ndarray, np.ndarray]:

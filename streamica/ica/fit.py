@@ -16,7 +16,7 @@ from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, score_quality_db
 from streamica.ica.refinement import TOLERANCE, Climbed, climb, cost
 from streamica.ica.score_functions import fit_blends
-from streamica.ica.threads import one_blas_thread
+from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, nearest_rotation, sphering, whiten
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
@@ -61,7 +61,7 @@ class Fit:
     shape_sums: np.ndarray | None = None  # what the refinement's score functions were fitted to
 
 
-@one_blas_thread()
+@both_cores()
 def fit_jacobi(
     samples: np.ndarray,
     n_components: int | None = None,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamica.ica.compiled import kernel
+from streamica.ica.threads import in_halves
 
 
 def chunks(samples: np.ndarray) -> Iterable[np.ndarray]:
@@ -23,19 +24,28 @@ def project(
 ) -> np.ndarray:
     """`matrix @ (samples - mean).T`, rounded to `dtype` only at the end."""
     signals: np.ndarray = np.empty((len(matrix), len(samples)), dtype)
+    project_into(signals, samples, mean, matrix)
+    return signals
+
+
+def project_into(signals: np.ndarray, samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray) -> None:
     first = 0
     for chunk in chunks(samples):
         signals[:, first : first + len(chunk)] = matrix.dot(centred(chunk, mean).T)
         first += len(chunk)
-    return signals
 
 
 def mean_and_covariance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # Sums about a typical sample lose nothing to a DC offset, and leave a flat channel exactly flat.
     spaced = np.sort(samples[:: max(1, len(samples) // 8)], axis=0)
     origin = spaced[len(spaced) // 2].astype(np.float64)
-    sums = np.zeros((len(origin) + 1, len(origin)))
-    add_second_order(sums, samples, origin)
+
+    def sums_of(part: range) -> np.ndarray:
+        sums = np.zeros((len(origin) + 1, len(origin)))
+        add_second_order(sums, samples[part.start : part.stop], origin)
+        return sums
+
+    sums = np.sum(in_halves(sums_of, range(len(samples)), samples.size), axis=0)
     return from_second_order(sums, len(samples), origin)[:2]
 
 

@@ -1,14 +1,16 @@
 """Likelihood steps from a Jacobi answer, with a score function fitted to each component."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from streamica.ica.newton import limit_step, prior_weight, relative_gradient, solve_pairs
 from streamica.ica.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, fit_blends, mean_slopes
 from streamica.ica.scores import entropies
+from streamica.ica.threads import in_halves
 
 _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
@@ -77,27 +79,39 @@ def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
     return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
 
 
-def _outputs(signals: np.ndarray, rows: np.ndarray, most: float) -> Iterator[np.ndarray]:
-    """About `most` samples of `rows @ signals`, in runs that are spread over all of them."""
-    rows, length = rows.astype(np.float32), signals.shape[1]
-    for first in range(0, length, max(_RUN, int(_RUN * length / most))):
-        yield rows @ signals[:, first : first + _RUN]
-
-
 def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarray:
-    sums = np.zeros((len(rows), SHAPE_SUMS))
-    for outputs in _outputs(signals, rows, most):
-        add_shape_sums(outputs, sums)
-    return sums
+    return _sum_over_outputs(signals, rows, most, SHAPE_SUMS, add_shape_sums)[0]
 
 
 def _score_products(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray, most: float) -> np.ndarray:
     """E[ψ(y) yᵀ]."""
-    products, length = np.zeros(rows.shape), 0
-    for outputs in _outputs(signals, rows, most):
-        products += apply_scores(outputs, blends) @ outputs.T
-        length += outputs.shape[1]
+
+    def add(outputs: np.ndarray, products: np.ndarray) -> None:
+        products += apply_scores(outputs, blends).dot(outputs.T)
+
+    products, length = _sum_over_outputs(signals, rows, most, len(rows), add)
     return products / length
+
+
+def _sum_over_outputs(
+    signals: np.ndarray,
+    rows: np.ndarray,
+    most: float,
+    width: int,
+    add: Callable[[np.ndarray, np.ndarray], None],
+) -> tuple[np.ndarray, int]:
+    """Sums (k, width) over about `most` samples of `rows @ signals`, in runs from all over; and how many."""
+    rows, length = rows.astype(np.float32), signals.shape[1]
+    starts = range(0, length, max(_RUN, int(_RUN * length / most)))
+    summed = _RUN * (len(starts) - 1) + min(_RUN, length - starts[-1])
+
+    def sums_of(part: range) -> np.ndarray:
+        sums = np.zeros((len(rows), width))
+        for first in part:
+            add(rows @ signals[:, first : first + _RUN], sums)
+        return sums
+
+    return reduce(np.add, in_halves(sums_of, starts, summed * len(rows))), summed
 
 
 def cost(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, weight: float) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from streamica.errors import InputError
-from streamica.ica.projection import mean_and_covariance, project
+from streamica.ica.projection import mean_and_covariance, project_into
+from streamica.ica.threads import in_halves
 
 # A covariance squares the condition number: it cannot see amplitudes below this share of the largest.
 _COVARIANCE_RESOLUTION = 3e-7
@@ -50,7 +51,14 @@ class Whitening:
 
     def apply(self, samples: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """Whitened samples, (samples, k), with each component contiguous in memory."""
-        return project(samples, self.mean, self.whitener, dtype).T
+        signals: np.ndarray = np.empty((len(self.whitener), len(samples)), dtype)
+
+        def fill(part: range) -> None:
+            span = slice(part.start, part.stop)
+            project_into(signals[:, span], samples[span], self.mean, self.whitener)
+
+        in_halves(fill, range(len(samples)), samples.size)
+        return signals.T
 
 
 def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:

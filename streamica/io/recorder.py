@@ -81,9 +81,7 @@ class Recorder:
     def write_block(self, name: str, block: Block) -> list[Event]:
         """A full disk is no error. Events mark where the stream's record fails, and where it goes on."""
         take = self._takes[name]
-        if (held := take.end - block.start) > 0:
-            times = None if block.timestamps is None else block.timestamps[held:]
-            block = Block(take.end, block.samples[held:], times)
+        block = block.since(take.end)
         if not len(block.samples):
             return []
         error = self._append(take, entries.pack("block", wire.block_fields(block, take.end), take.number))

@@ -16,7 +16,7 @@ def replay(recording: Recording, speed: float, start: int = 0) -> Iterator[Block
     pace = speed * recording.info.sample_rate
     most = _MOST_VALUES // len(recording.info.channels)
     size = max(1, round(min(pace / _BLOCKS_A_SECOND, most))) if speed else most
-    blocks = (_since(block, start) for block in recording.blocks(size) if block.end > start)
+    blocks = (block.since(start) for block in recording.blocks(size) if block.end > start)
     return paced(blocks, pace) if speed else blocks
 
 
@@ -33,12 +33,3 @@ def paced(blocks: Iterator[Block], samples_a_second: float) -> Iterator[Block]:
         time.sleep(max(due - time.monotonic(), 0))
         end = block.end
         yield block
-
-
-def _since(block: Block, start: int) -> Block:
-    skip = max(start - block.start, 0)
-    return Block(
-        block.start + skip,
-        block.samples[skip:],
-        None if block.timestamps is None else block.timestamps[skip:],
-    )

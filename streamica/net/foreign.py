@@ -16,7 +16,7 @@ from streamica import wire
 from streamica.errors import InputError, ProtocolError
 from streamica.net import sockets
 from streamica.net.security import connect
-from streamica.records import Block, StreamInfo
+from streamica.records import Block, StreamInfo, numbered_channels
 
 _BARE_FORMATS = ("float32", "float64", "int16", "int32")
 _FORMATS = ("msgpack", "json", "npy", *_BARE_FORMATS)
@@ -35,7 +35,7 @@ def open_publisher(
     if unknown := [name for name in options if name not in _OPTIONS]:
         raise InputError(f"sub: has no option {unknown[0]!r}. It has {', '.join(_OPTIONS)}.")
     if len(channels) == 1 and channels[0].isdecimal():
-        channels = wire.numbered_channels(int(channels[0]))
+        channels = numbered_channels(int(channels[0]))
     reader = _Reader(options.get("format", "msgpack"), tuple(channels), sample_rate)
     socket = sockets.create(zmq.SUB, rcvhwm=_QUEUED_MESSAGES)
     socket.subscribe(options.get("topic", ""))
@@ -84,7 +84,7 @@ class _Reader:
         if self._sample_rate:
             stated["sample_rate"] = self._sample_rate
         if self._channels or "channels" not in stated:
-            stated["channels"] = list(self._channels or wire.numbered_channels(self._width))
+            stated["channels"] = list(self._channels or numbered_channels(self._width))
         if "sample_rate" not in stated:
             raise InputError("the publisher's messages state no sample rate. Pass --sample-rate.")
         info = wire.read_record(stated, StreamInfo)

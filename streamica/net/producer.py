@@ -17,7 +17,7 @@ from streamica import wire
 from streamica.errors import InputError, ProtocolError, StreamicaError
 from streamica.net import sockets
 from streamica.net.security import connect
-from streamica.records import Block, StreamInfo
+from streamica.records import Block, StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 _RETRY_S = 0.5
@@ -52,7 +52,7 @@ class Producer:
         **settings: Any,
     ) -> None:
         if isinstance(channels, int | np.integer):
-            channels = wire.numbered_channels(int(channels))
+            channels = numbered_channels(int(channels))
         wire.check_name(name)
         self.info = StreamInfo(tuple(channels), float(sample_rate), name, tuple(units), tuple(types))
         self.position = 0  # the index of the next sample to send

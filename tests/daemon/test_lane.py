@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from benchmarks._daemon import mixture
-from streamica import Separator, wire
+from streamica import Separator
 from streamica.daemon.gateway import backlog
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.moments.dispatch import Dispatch
 from streamica.daemon.moments.learning import Learning
 from streamica.engine.learner import Learner
 from streamica.engine.solver import solve
-from streamica.records import Block, StreamInfo
+from streamica.records import Block, StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 INFO = StreamInfo(("a", "b", "c", "d"), 100.0)
@@ -173,7 +173,7 @@ def test_samples_that_keep_killing_the_moments_stage_are_passed_over():
 def test_wide_streams_leave_a_worker_to_the_others():
     dispatch = Dispatch(SimpleNamespace(connected=True, greeting={"slots": 2}))
     for channels in (200, 200, 4):
-        info = StreamInfo(wire.numbered_channels(channels), 100.0)
+        info = StreamInfo(numbered_channels(channels), 100.0)
         learning = Learning(Lane(info, Settings(window_s=30), True, "origin").opening())
         learning.next_solve = -channels  # the wide ones are first in line
         learning.add(Block(0, np.random.default_rng(0).laplace(size=(2500, channels))))

@@ -1,9 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from sklearn.decomposition import FastICA
+from threadpoolctl import threadpool_limits
 
 from streamica import simulate
 from streamica.errors import InputError
+from streamica.ica import threads
 from streamica.ica.fit import fit_jacobi
 from streamica.ica.scores import matched_sir_db, sir_db
 from streamica.ica.whitening import whiten
@@ -91,3 +95,28 @@ def test_whitening_holds_where_a_covariance_could_not():
 def test_constant_data_is_refused():
     with pytest.raises(InputError, match="constant"):
         fit_jacobi(np.ones((100, 3)))
+
+
+def test_a_second_thread_is_used_only_if_allowed_and_changes_no_result(monkeypatch):
+    rng = np.random.default_rng(0)
+    samples = simulate.sources(["laplace"] * 16, 50_001, rng) @ simulate.mixing(16, rng).T
+    pools = []
+    monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda n: pools.append(n) or ThreadPoolExecutor(n))
+    with threadpool_limits(1):
+        alone = fit_jacobi(samples)
+    assert not pools
+    with threadpool_limits(2):
+        shared = fit_jacobi(samples)
+    assert pools
+    np.testing.assert_array_equal(shared.unmixing, alone.unmixing)
+
+
+@pytest.mark.parametrize(("count", "length", "least_db"), [(16, 500, 13), (50, 1000, 10)])
+def test_a_short_recording_is_climbed_to_its_peak(count, length, least_db):
+    scores = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        mixing = simulate.mixing(count, rng)
+        samples = simulate.sources(["laplace"] * count, length, rng) @ mixing.T
+        scores.append(matched_sir_db(fit_jacobi(samples).unmixing @ mixing).mean())
+    assert np.mean(scores) > least_db

@@ -69,12 +69,11 @@ class Lane:
     def offer(self, block: Block) -> None:
         """Queue the part of `block` that is new."""
         now = time.monotonic()
-        repeated = min(max(self.received - block.start, 0), len(block.samples))
-        self.accounts.offered(now, repeated)
-        if repeated == len(block.samples):
+        new = block.since(self.received)
+        self.accounts.offered(now, new.start - block.start)
+        if not len(new.samples):
             return
-        times = None if block.timestamps is None else block.timestamps[repeated:]
-        new = Block(block.start + repeated, block.samples[repeated:].astype(np.float64, copy=False), times)
+        new = Block(new.start, new.samples.astype(np.float64, copy=False), new.timestamps)
         self._waiting.append((self._pieces(new), new, now))
         self.waiting_bytes += wire.cost(new.samples.nbytes)
         self.received = new.end

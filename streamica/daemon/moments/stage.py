@@ -15,7 +15,7 @@ from streamica.daemon.loop import Loop
 from streamica.daemon.messages import Opening, Progress
 from streamica.daemon.moments.dispatch import Dispatch
 from streamica.daemon.moments.learning import Learning
-from streamica.engine.solver import warm_up
+from streamica.engine.separator import warm_up
 from streamica.errors import StreamicaError
 from streamica.net.link import GREETING_S, Guest, Host
 from streamica.net.security import Guard

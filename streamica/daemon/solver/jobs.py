@@ -6,9 +6,9 @@ from streamica.records import Snapshot, Solution
 
 
 def warm_up() -> None:
-    from streamica.engine import solver
+    from streamica.engine import separator
 
-    solver.warm_up()
+    separator.warm_up()
 
 
 def solve(snapshot: Snapshot) -> tuple[Solution, float]:
