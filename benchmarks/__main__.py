@@ -19,7 +19,9 @@ NAMES = [
 @click.option("--quick", is_flag=True, help="Small sizes, and no plots.")
 def main(names: tuple[str, ...], quick: bool) -> None:
     """Run benchmarks, with one BLAS thread for us and for the peers. Leave the machine otherwise idle."""
-    warnings.filterwarnings("ignore", message=".*did not converge.*")
+    warnings.filterwarnings(
+        "ignore", message=".*(did not converge|could not determine|small singular values)"
+    )
     import_module("scipy.linalg")  # it loads a second BLAS, which the limit must reach too
     with threadpool_limits(1):
         for name in names or NAMES:

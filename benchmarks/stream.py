@@ -129,9 +129,10 @@ def _orica_ms(samples: np.ndarray, rate: int) -> float:
 
 
 def _long_window(count: int) -> dict:
+    """Timed over 150 s, a whole number of slabs of either window."""
     short, long = (
         _steady_ms(
-            Separator(count, 250, window_s=seconds), _mixture(count, (seconds + 10 + _TIMED_S) * 250)[0], 250
+            Separator(count, 250, window_s=seconds), _mixture(count, (seconds + 160) * 250)[0], 250, 150
         )
         for seconds in (120, 1200)
     )

@@ -104,13 +104,13 @@ def _from_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     start = previous.unmixing if previous else None
     if previous and arrays.get("restarted"):  # the old filters are void, but most patterns may still hold
         start = nearest_rotation((whitener @ previous.mixing).T) @ whitener
+    whitening = Whitening(arrays["centre"], whitener, dewhitener, whitener[:0])
     if settings.solver == "labica":
         usable = start is not None and len(start) == len(whitener) and not arrays.get("restarted")
-        fit = labica.fit_labica(
-            arrays["signals"].T, refine=settings.refine, start=start @ dewhitener if usable else None
+        fit = labica.fit_white(
+            whitening, arrays["signals"], labica.Plan(refine=settings.refine), start if usable else None
         )
-        return _Answer(fit.unmixing @ whitener, fit.quality_db, {})
-    whitening = Whitening(arrays["centre"], whitener, dewhitener, whitener[:0])
+        return _Answer(fit.unmixing, fit.quality_db, {})
     plan = Plan(contrast_from(settings.contrast), "auto", settings.robust, settings.refine, max_steps)
     fit = fit_white(whitening, arrays["signals"], plan, start)
     if fit.shape_sums is None:

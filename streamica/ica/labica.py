@@ -1,5 +1,6 @@
 """Least absolute bound ICA (Lee, Vrins and Verleysen 2006), for sources bounded on at least one side."""
 
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 import numpy as np
@@ -13,7 +14,7 @@ from streamica.ica.labica_stages import is_correlated, separate
 from streamica.ica.matching import match
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import likelihood_quality_db
-from streamica.ica.threads import one_blas_thread
+from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, whiten
 
 _MAX_STEPS = 100
@@ -23,7 +24,18 @@ _LEAST_Q = 20
 _CHANCE_INFORMATION = 12.0
 
 
-@one_blas_thread()
+@dataclass(frozen=True)
+class Plan:
+    """How to fit. The fields are those of `fit_labica`."""
+
+    q: int | None = None
+    refine: bool = True
+    two_sided: bool = False
+    max_steps: int | None = None
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+
+@both_cores()
 def fit_labica(
     samples: np.ndarray,
     n_components: int | None = None,
@@ -45,16 +57,30 @@ def fit_labica(
     most_q = len(samples) // 2
     if q is not None and not (isinstance(q, Integral) and 1 <= q <= most_q):
         raise InputError(f"q must be a whole number from 1 to half the samples ({most_q}), not {q!r}.")
-    rng, two_sided = rng or np.random.default_rng(0), contrast == "support"
-    if not refine:
-        q = q or min(paper_q(len(samples)), most_q)
-        return _fit_paper(samples, n_components, q, two_sided, start, rng, max_steps or _MAX_PAPER_STEPS)
+    plan = Plan(q, refine, contrast == "support", max_steps, rng or np.random.default_rng(0))
+    if refine:
+        whitening, signals, _ = whiten_without_glitches(samples, lambda sound: whiten(sound, n_components))
+        return fit_white(whitening, signals, plan, start)
+    whitening = whiten(samples, n_components)
+    fit = fit_white(whitening, whitening.apply(samples).T, plan, start)
+    # Steps 2 and 5: directions that could not be whitened are appended as they are.
+    appended = whitening.remainder[: (n_components or samples.shape[1]) - len(fit.unmixing)]
+    return replace(
+        fit,
+        unmixing=np.vstack([fit.unmixing, appended]),
+        mixing=np.pad(fit.mixing, ((0, 0), (0, len(appended)))),
+        quality_db=np.pad(fit.quality_db, (0, len(appended))),
+    )
 
-    whitening, signals, _ = whiten_without_glitches(samples, lambda sound: whiten(sound, n_components))
-    # Fewer samples than weights could be lined up on any bound.
-    least_q = min(q or max(_LEAST_Q, len(signals)), max(1, signals.shape[1] // 4))
+
+def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.ndarray | None = None) -> Fit:
+    """Separate `signals` (k, samples), which `whitening` gave. With refinement they are float32."""
     first = None if start is None else _starting_rows(whitening, start)
-    polished = separate(signals, first, least_q, two_sided, rng, max_steps or _MAX_STEPS)
+    if not plan.refine:
+        return _fit_paper(whitening, signals.astype(np.float64, copy=False), plan, first)
+    # Fewer samples than weights could be lined up on any bound.
+    least_q = min(plan.q or max(_LEAST_Q, len(signals)), max(1, signals.shape[1] // 4))
+    polished = separate(signals, first, least_q, plan.two_sided, plan.rng, plan.max_steps or _MAX_STEPS)
     outputs = polished.rows.astype(np.float32) @ signals
     quality = _quality_db(outputs, polished.information)
     if first is None:
@@ -68,32 +94,19 @@ def fit_labica(
     return Fit(whitening.mean, unmixing, mixing, polished.steps, converged, residual, quality[order])
 
 
-def _fit_paper(
-    samples: np.ndarray,
-    n_components: int | None,
-    q: int,
-    two_sided: bool,
-    start: np.ndarray | None,
-    rng: np.random.Generator,
-    max_steps: int,
-) -> Fit:
-    whitening = whiten(samples, n_components)
-    signals = whitening.apply(samples).T
+def _fit_paper(whitening: Whitening, signals: np.ndarray, plan: Plan, first: np.ndarray | None) -> Fit:
     count, length = signals.shape
-    first = rng.normal(size=(count, count)) if start is None else _starting_rows(whitening, start)
-    rows, steps, angle = deflate(signals, first, q, two_sided, max_steps)
-    if start is not None:
+    q = plan.q or min(paper_q(length), length // 2)
+    rows = plan.rng.normal(size=(count, count)) if first is None else first
+    rows, steps, angle = deflate(signals, rows, q, plan.two_sided, plan.max_steps or _MAX_PAPER_STEPS)
+    if first is not None:
         _, order, signs = match(first @ rows.T)
         rows = rows[order] * signs[:, None]
     outputs = (rows @ signals).astype(np.float32)
     information = information_of(outputs, min(max(q, 4 * count), length // 2))
     # A row may stop on a sum of sparse sources, whose bound is as sharp as a source's.
     quality = _quality_db(outputs, information) * ~is_correlated(rows, length)
-    # Steps 2 and 5: directions that could not be whitened are appended as they are.
-    appended = whitening.remainder[: (n_components or samples.shape[1]) - count]
-    unmixing = np.vstack([rows @ whitening.whitener, appended])
-    mixing = np.pad(whitening.dewhitener @ np.linalg.pinv(rows), ((0, 0), (0, len(appended))))
-    quality = np.pad(quality, (0, len(appended)))
+    unmixing, mixing = rows @ whitening.whitener, whitening.dewhitener @ np.linalg.pinv(rows)
     return Fit(whitening.mean, unmixing, mixing, steps, angle < LAST_ANGLE, angle, quality)
 
 

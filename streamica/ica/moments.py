@@ -11,8 +11,8 @@ import numpy as np
 
 from streamica.ica.compiled import kernel
 
-_CHUNK = 256
-_TILE_ROWS, _TILE_COLUMNS = 3, 4  # twelve sums and their operands fill the vector registers
+_CHUNK = 512
+_TILE_ROWS, _TILE_COLUMNS = 2, 5  # ten sums keep the multipliers busy, and small tiles are seldom empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,11 @@ def add_moments(packed: np.ndarray, signals: np.ndarray) -> None:
     plan = layout(len(signals))
     for first in range(0, signals.shape[1], _CHUNK):
         _add_moments(
-            packed, np.ascontiguousarray(signals[:, first : first + _CHUNK]), plan.starts, plan.widths
+            packed,
+            np.ascontiguousarray(signals[:, first : first + _CHUNK]),
+            plan.starts,
+            plan.widths,
+            plan.pair_index,
         )
 
 
@@ -91,12 +95,13 @@ def _gather(packed: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _add_moments(packed: np.ndarray, signals: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> None:
+def _add_moments(
+    packed: np.ndarray, signals: np.ndarray, starts: np.ndarray, widths: np.ndarray, pair_index: np.ndarray
+) -> None:
     """The blocks are too thin for BLAS, which reaches two thirds of this rate."""
     count, length = signals.shape
     padded = (length + 15) // 16 * 16  # zeros add nothing, and spare each dot product a scalar tail
     pairs = np.empty((count * (count + 1) // 2 + _TILE_COLUMNS, padded), np.float32)
-    leading = np.zeros((count + _TILE_ROWS, padded), np.float32)
     pair = 0
     for low in range(count):
         for high in range(low, count):
@@ -108,32 +113,33 @@ def _add_moments(packed: np.ndarray, signals: np.ndarray, starts: np.ndarray, wi
     for row in range(pair, len(pairs)):
         for t in range(padded):
             pairs[row, t] = 0
-    pair = 0
     for j in range(count):
-        for i in range(j + 1):
-            for t in range(length):
-                leading[i, t] = signals[i, t] * signals[j, t]
         width = widths[j]
         for column in range(0, width, _TILE_COLUMNS):
-            first = pair + column
-            p0, p1, p2, p3 = pairs[first], pairs[first + 1], pairs[first + 2], pairs[first + 3]
+            first = pair_index[j, j] + column
+            p0, p1, p2, p3, p4 = (
+                pairs[first],
+                pairs[first + 1],
+                pairs[first + 2],
+                pairs[first + 3],
+                pairs[first + 4],
+            )
             for i in range(0, j + 1, _TILE_ROWS):
-                a, b, c = leading[i], leading[i + 1], leading[i + 2]
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = np.float32(0)
+                a, b = pairs[pair_index[i, j]], pairs[pair_index[min(i + 1, j), j]]
+                a0 = a1 = a2 = a3 = a4 = b0 = b1 = b2 = b3 = b4 = np.float32(0)
                 for t in range(padded):
-                    a0, b0, c0 = a0 + a[t] * p0[t], b0 + b[t] * p0[t], c0 + c[t] * p0[t]
-                    a1, b1, c1 = a1 + a[t] * p1[t], b1 + b[t] * p1[t], c1 + c[t] * p1[t]
-                    a2, b2, c2 = a2 + a[t] * p2[t], b2 + b[t] * p2[t], c2 + c[t] * p2[t]
-                    a3, b3, c3 = a3 + a[t] * p3[t], b3 + b[t] * p3[t], c3 + c[t] * p3[t]
+                    a0, b0 = a0 + a[t] * p0[t], b0 + b[t] * p0[t]
+                    a1, b1 = a1 + a[t] * p1[t], b1 + b[t] * p1[t]
+                    a2, b2 = a2 + a[t] * p2[t], b2 + b[t] * p2[t]
+                    a3, b3 = a3 + a[t] * p3[t], b3 + b[t] * p3[t]
+                    a4, b4 = a4 + a[t] * p4[t], b4 + b[t] * p4[t]
                 place = starts[j] + i * width + column
-                _add_four(packed, place, a0, a1, a2, a3)
-                _add_four(packed, place + width, b0, b1, b2, b3)
-                _add_four(packed, place + 2 * width, c0, c1, c2, c3)
-        pair += count - j
+                _add_row(packed, place, a0, a1, a2, a3, a4)
+                _add_row(packed, place + width, b0, b1, b2, b3, b4)
 
 
 @kernel
-def _add_four(packed: np.ndarray, place: int, *sums: np.float32) -> None:
+def _add_row(packed: np.ndarray, place: int, *sums: np.float32) -> None:
     for offset in range(_TILE_COLUMNS):
         packed[np.uint64(place + offset)] += sums[offset]
 
