@@ -23,7 +23,8 @@ MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_COARSE_ANGLE = 0.025  # finer turns are left to the likelihood
+# Finer turns are left to the likelihood, and so is all that follows a sweep with no large one.
+_COARSE_ANGLE, _LAST_ANGLE = 0.025, 0.25
 _CLEAR_GAIN = 0.002  # nats a component, for which an earlier answer is given up
 _FOUND_DB = 9.0  # a start this good is within the likelihood's reach
 
@@ -41,10 +42,10 @@ class Plan:
     max_sweeps: int | None = None
 
     def stopping(self, components: int, samples: int) -> Stopping:
-        coarse = Stopping(_COARSE_ANGLE, 2 + 2 * math.isqrt(components))
+        coarse = Stopping(_COARSE_ANGLE, 2 + 2 * math.isqrt(components), _LAST_ANGLE)
         usual = coarse if self.refine else Stopping.of_paper(components, samples)
-        min_angle = usual.min_angle if self.min_angle is None else self.min_angle
-        return Stopping(min_angle, self.max_sweeps or usual.sweeps)
+        sweeps = self.max_sweeps or usual.sweeps
+        return replace(usual, sweeps=sweeps) if self.min_angle is None else Stopping(self.min_angle, sweeps)
 
 
 @dataclass(frozen=True, eq=False)

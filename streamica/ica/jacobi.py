@@ -23,10 +23,11 @@ _MIXED_ANGLE = math.pi / 8
 
 @dataclass(frozen=True)
 class Stopping:
-    """Stop after `sweeps`, or once no angle exceeds `min_angle` (section 3.1)."""
+    """Stop after `sweeps`, or once no angle exceeds `min_angle` (section 3.1) or `last_angle`."""
 
-    min_angle: float
+    min_angle: float  # smaller turns are not made
     sweeps: int
+    last_angle: float = 0.0
 
     @classmethod
     def of_paper(cls, components: int, samples: int) -> "Stopping":
@@ -103,7 +104,7 @@ def _pair_angles(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast) -> tu
 
 def _sweep_until(stopping: Stopping, rows: np.ndarray, sweep: Callable[[], float]) -> Rotated:
     sweeps, largest = 1, sweep()
-    while largest > stopping.min_angle and sweeps < stopping.sweeps:
+    while largest > max(stopping.min_angle, stopping.last_angle) and sweeps < stopping.sweeps:
         sweeps, largest = sweeps + 1, sweep()
     return Rotated(rows, sweeps, largest)
 

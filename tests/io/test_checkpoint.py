@@ -12,10 +12,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamica import simulate
+from streamica.engine.learner import Learner
+from streamica.engine.solver import solve
 from streamica.errors import InputError, ProtocolError
+from streamica.ica.scores import sir_db
 from streamica.io import entries
 from streamica.io.checkpoint import Checkpoint, StateFolder, decode, encode
-from streamica.records import Model, StreamInfo
+from streamica.records import Block, Model, StreamInfo
+from streamica.settings import Settings
 
 INFO = StreamInfo(("a", "b", "c"), 250.0, "eeg", units=("uV",) * 3)
 
@@ -157,3 +162,18 @@ def test_a_kill_frees_the_folder_and_leaves_a_whole_checkpoint(tmp_path):
         with StateFolder(tmp_path) as state:
             loaded, events = state.load(INFO)
         assert events == [] and loaded.model.version - version in (0, 1)
+
+
+def test_a_stream_resumes_from_a_stored_version_1_checkpoint():
+    """The file pins the layout of `Model.resume`. It holds two minutes of this mixing."""
+    mixing = np.array([[1, 0.6, -0.3], [0.4, 1, 0.5], [-0.7, 0.2, 1]])
+    stored = decode(Path(__file__).with_name("version-1.checkpoint").read_bytes())
+    learner, model = Learner(stored.info, Settings(), stored.model), stored.model
+    samples = simulate.sources(["laplace"] * 3, 1000, np.random.default_rng(1)) @ mixing.T
+    for block in Block(stored.model.valid_from, samples).split(250):
+        learner.push(block)
+        model = solve(learner.snapshot()).model
+        learner.adopt(model)
+        assert (model.ids, model.state) == (stored.model.ids, "good")
+        assert sir_db(model.unmixing @ mixing) > 38  # four seconds alone give about 28
+    assert not np.array_equal(model.unmixing, stored.model.unmixing)
