@@ -105,6 +105,10 @@ class ChangeDetector:
             self._accept(self._odd)
         return None
 
+    def drop_suspicion(self) -> None:
+        self.suspicious, self._emptied_spans = False, 0
+        self._odd.clear()
+
     def _accept(self, spans: Iterable[_Span]) -> None:
         """Count `spans` as ordinary."""
         self.baseline = np.concatenate([self.baseline, [span.signs for span in spans]])[-_BASELINE_SPANS:]

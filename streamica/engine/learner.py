@@ -20,6 +20,7 @@ from streamica.engine.window import Window
 from streamica.errors import InputError
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.sample_checks import follow_level
+from streamica.ica.whitening import Whitening
 from streamica.records import Block, Event, Model, Snapshot, StreamInfo
 from streamica.settings import Settings
 
@@ -139,15 +140,23 @@ class Learner:
             share = (self._window.taken - taken) / self._window.count
             follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
             if renewed:
-                self._remarks.consider(renewed, self._level)
+                self._consider(renewed)
         return urgent
+
+    def _consider(self, whitening: Whitening) -> None:
+        self._remarks.consider(whitening, self._level)
+        if self._model and not self._statistics.fitted and len(whitening.whitener) <= len(self._model.ids):
+            # Only old samples' leaving empties a direction. That upsets the model, but is no change.
+            self._detector.drop_suspicion()
 
     def _learn(self, samples: np.ndarray) -> bool:
         """Add conditioned samples to the window. Returns whether it began afresh."""
         whitening = self._statistics.whitening
         if not self._window.count:
             return self._sow(samples)
-        if self._settings.detect_changes and self._model and whitening and self._statistics.fitted:
+        # A suspicion holds refits back, so it is followed up even if the model no longer fits the window.
+        watching = self._statistics.fitted or self._detector.suspicious
+        if self._settings.detect_changes and self._model and whitening and watching:
             if change := self._detector.watch(samples, whitening.mean, self._model):
                 return self._restart(change.samples, change.sensor)
             if self._detector.lagging:

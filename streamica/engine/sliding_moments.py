@@ -46,5 +46,8 @@ def _aged(frame: Whitening, now: Whitening) -> bool:
     if (frame.whitener.any(axis=0) != now.whitener.any(axis=0)).any():
         return True
     grown, shrunk = frame.whitener @ now.dewhitener, now.whitener @ frame.dewhitener
+    outside = now.remainder @ (now.dewhitener - frame.dewhitener @ grown)
+    if np.vdot(outside, outside) > 1:  # with fewer components than channels, the frame sees only a subspace
+        return True
     shift = now.whitener @ (now.mean - frame.mean)
     return bool(max(np.vdot(grown, grown), np.vdot(shrunk, shrunk)) > len(grown) + _AGED or shift @ shift > 4)

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks._scenes import RATE, Scene, change, follow, recovery_s
 from streamica import Separator, simulate
-from streamica.ica.scores import matched_sir_db
+from streamica.ica.scores import matched_sir_db, sir_db
 from streamica.io.reading import open_recording
 
 
@@ -83,3 +83,28 @@ def test_blinks_and_closing_the_eyes_keep_the_window(data):
         events += separator.push(np.concatenate([block.samples for block in blocks])[:-160]).events
     assert not changes(events)
     assert separator.model.window_samples > 235 * 160
+
+
+@pytest.mark.parametrize("onset_s", range(20, 24))
+def test_a_change_that_also_alters_the_rank_is_followed(onset_s):
+    """The rank can be renewed between a first odd span and the one that confirms it."""
+    rng = np.random.default_rng(onset_s)
+    sources = simulate.sources(["laplace"] * 9, 45 * RATE, rng)
+    before, after = rng.normal(size=(9, 8)), rng.normal(size=(9, 9))
+    separator = Separator(9, RATE, robust=False)
+    separator.push(sources[: onset_s * RATE, :8] @ before.T)
+    separator.push(sources[onset_s * RATE :] @ after.T)
+    assert separator.model.state == "good"
+    assert sir_db(separator.model.unmixing @ after) > 20
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_moments_follow_a_change_of_subspace(seed):
+    """With a channel to spare, a new mixing can be about white in the old frame, and yet lie outside it."""
+    rng = np.random.default_rng(seed)
+    sources = simulate.sources(["laplace"] * 6, 60 * RATE, rng)
+    before, after = (simulate.mixing(7, rng, condition=1)[:, :6] for _ in range(2))
+    separator = Separator(7, RATE, refine=False, window_s=20)
+    separator.push(sources[: 20 * RATE] @ before.T)
+    separator.push(sources[20 * RATE :] @ after.T)
+    assert sir_db(separator.model.unmixing @ after) > 20
