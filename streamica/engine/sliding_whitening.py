@@ -6,7 +6,7 @@ from streamica.engine.conditioning import Conditioner
 from streamica.engine.window import Slab, Window
 from streamica.ica.whitening import Whitening, whiten_covariance
 
-_GROWTH = 1 / 12  # of the window
+_GROWTH, _PROOF = 1 / 12, 1.5  # in windows
 _COLLAPSE = 10.0  # as a ratio of variances
 
 
@@ -19,6 +19,7 @@ class SlidingWhitening:
         self._window, self._conditioner = window, conditioner
         self._oldest: Slab | None = None  # with `_taken`, the window as it was last whitened
         self._taken = 0
+        self._rank_held_at = 0  # when the window last showed no more directions than were kept
 
     @property
     def due(self) -> bool:
@@ -32,8 +33,14 @@ class SlidingWhitening:
         variances = covariance.diagonal()
         sizes = np.abs(self._conditioner.raw_mean) + np.sqrt(np.abs(variances))
         rounding = sizes * np.finfo(np.float32 if self._conditioner.single_precision else np.float64).eps
-        rank = len(self.latest.whitener) if self.latest else None
-        whitening = whiten_covariance(centre[used], covariance[used][:, used], rounding[used], rank)
+        moments = centre[used], covariance[used][:, used], rounding[used]
+        whitening = whiten_covariance(*moments, len(self.latest.whitener) if self.latest else None)
+        # A faint new direction is left out as a glitch's trace, unless it outlasts the window.
+        fullest = whiten_covariance(*moments) if len(whitening.remainder) else whitening
+        if len(fullest.whitener) == len(whitening.whitener):
+            self._rank_held_at = self._window.taken
+        elif self._window.taken - self._rank_held_at > _PROOF * self._window.count:
+            whitening = fullest
         self.latest = whitening if used.all() else whitening.spread_over(used, centre)
         self.variances = np.where(used & (variances > 0), variances, np.inf)
         self._taken, self._oldest = self._window.taken, self._window.slabs[0]

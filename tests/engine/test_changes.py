@@ -108,3 +108,15 @@ def test_the_moments_follow_a_change_of_subspace(seed):
     separator.push(sources[: 20 * RATE] @ before.T)
     separator.push(sources[20 * RATE :] @ after.T)
     assert sir_db(separator.model.unmixing @ after) > 20
+
+
+def test_a_weak_source_that_begins_late_is_found_once_it_has_outlasted_the_window():
+    rng = np.random.default_rng(0)
+    sources = simulate.sources(["laplace"] * 4, 70 * RATE, rng)
+    mixing = simulate.mixing(4, rng, condition=2) * [1, 1, 1, 0.01]
+    sources[: 15 * RATE, 3] = 0
+    separator = Separator(4, RATE, window_s=20)
+    separator.push(sources[: 15 * RATE] @ mixing.T)
+    assert len(separator.model.ids) == 3
+    separator.push(sources[15 * RATE :] @ mixing.T)
+    assert matched_sir_db(separator.model.unmixing @ mixing).min() > 20
