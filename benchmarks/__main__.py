@@ -1,4 +1,6 @@
 import pkgutil
+import subprocess
+import sys
 import warnings
 from importlib import import_module
 
@@ -19,13 +21,14 @@ NAMES = [
 @click.option("--quick", is_flag=True, help="Small sizes, and no plots.")
 def main(names: tuple[str, ...], quick: bool) -> None:
     """Run benchmarks, with one BLAS thread for us and for the peers. Leave the machine otherwise idle."""
-    warnings.filterwarnings(
-        "ignore", message=".*(did not converge|could not determine|small singular values)"
-    )
+    if len(names) != 1:  # a process each, so that none inherits another's heap or threads
+        for name in names or NAMES:
+            subprocess.run([sys.executable, "-m", "benchmarks", name, *["--quick"] * quick], check=True)
+        return
+    warnings.filterwarnings("ignore", message=".*(did not converge|could not determine|small singular).*")
     import_module("scipy.linalg")  # it loads a second BLAS, which the limit must reach too
     with threadpool_limits(1):
-        for name in names or NAMES:
-            import_module(f"benchmarks.{name}").main(quick)
+        import_module(f"benchmarks.{names[0]}").main(quick)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from streamica.engine.window import Slab, Window
 from streamica.ica.whitening import Whitening, whiten_covariance
 
 _GROWTH, _PROOF = 1 / 12, 1.5  # in windows
+_ACTIVE = 0.05  # as a share of the whole window's variance
 _COLLAPSE = 10.0  # as a ratio of variances
 
 
@@ -19,7 +20,7 @@ class SlidingWhitening:
         self._window, self._conditioner = window, conditioner
         self._oldest: Slab | None = None  # with `_taken`, the window as it was last whitened
         self._taken = 0
-        self._rank_held_at = 0  # when the window last showed no more directions than were kept
+        self._rank_held_at = 0  # when the latest samples last showed no more directions than were kept
 
     @property
     def due(self) -> bool:
@@ -35,9 +36,9 @@ class SlidingWhitening:
         rounding = sizes * np.finfo(np.float32 if self._conditioner.single_precision else np.float64).eps
         moments = centre[used], covariance[used][:, used], rounding[used]
         whitening = whiten_covariance(*moments, len(self.latest.whitener) if self.latest else None)
-        # A faint new direction is left out as a glitch's trace, unless it outlasts the window.
+        # A faint new direction is left out as the trace of glitches, unless it stays active past a window.
         fullest = whiten_covariance(*moments) if len(whitening.remainder) else whitening
-        if len(fullest.whitener) == len(whitening.whitener):
+        if not self._active(fullest.whitener[len(whitening.whitener) :], used):
             self._rank_held_at = self._window.taken
         elif self._window.taken - self._rank_held_at > _PROOF * self._window.count:
             whitening = fullest
@@ -45,6 +46,13 @@ class SlidingWhitening:
         self.variances = np.where(used & (variances > 0), variances, np.inf)
         self._taken, self._oldest = self._window.taken, self._window.slabs[0]
         return self.latest
+
+    def _active(self, rows: np.ndarray, used: np.ndarray) -> bool:
+        """Whether the latest slab's worth of samples has its part in any of these white directions."""
+        if not len(rows):
+            return False
+        latest = self._window.latest(self._window.slab_length)[:, used]
+        return bool(((latest - latest[0]) @ rows.T).var(axis=0).max() > _ACTIVE)
 
 
 def out_of_reach(before: Whitening, now: Whitening) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from streamica.engine.batch import fit_recording
 from streamica.engine.removal import EYE, Removal
 from streamica.errors import InputError
+from streamica.ica.threads import one_blas_thread
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.reading import open_recording
 from streamica.io.recording import Piece, Recording, piece_rows
@@ -61,7 +62,8 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     removed = removed_rows(recording.info, model, remove)
     source = with_progress(recording, "writing", progress)
     result = cleaned_of(source, model, remove) if job.cleans else sources_of(source, model)
-    remarks = [*describe_fit(recording, model, events), *write_recording(result, job.output)]
+    with one_blas_thread():
+        remarks = [*describe_fit(recording, model, events), *write_recording(result, job.output)]
     if job.cleans:
         remarks.append(describe_removal(model, removed, remove))
     if job.save_model:

@@ -80,3 +80,10 @@ def test_a_whole_recording_is_fitted_through_its_faults(kind):
     info = StreamInfo(tuple(map(str, range(17))), RATE)
     model = fit_recording(info, Settings(), Block(0, scene.samples).split(999)).model
     assert scene.sir_db(model.unmixing, 0) > (33 if kind == "none" else 30)
+
+
+def test_the_traces_of_recurring_bursts_never_become_a_component():
+    trace, events, separator = follow_fault("bursts on one channel", 600, seed=0)
+    assert "change" not in {event.kind for event in events}
+    assert len(separator.model.ids) == 16
+    assert trace[30:].min() > 25
