@@ -8,11 +8,12 @@ import numpy as np
 
 from streamica.engine.window import SlabSums, Window
 from streamica.ica.moments import add_moments, layout
-from streamica.ica.projection import project
+from streamica.ica.projection import project_into
 from streamica.ica.whitening import Whitening
 
 # How far the window may be from white in the frame, as a variance. Rounding error grows with its square.
 _AGED = 30.0
+_BATCH = 15_000_000  # products: about half a millisecond
 
 
 class SlidingMoments:
@@ -21,6 +22,7 @@ class SlidingMoments:
     def __init__(self, window: Window) -> None:
         self.frame: Whitening | None = None
         self._window = window
+        self._taken = 0  # by the window, when M was last up to date
         self.whitening: Whitening | None = None  # the one that `packed` was last given
 
     def packed(self, whitening: Whitening) -> tuple[np.ndarray, Whitening]:
@@ -28,16 +30,27 @@ class SlidingMoments:
         if self.frame is None or (whitening is not self.whitening and _aged(self.frame, whitening)):
             self.frame = whitening
             self._sums = SlabSums(self._window, (layout(len(whitening.whitener) + 1).size,), np.float32)
-        self.whitening, frame = whitening, self.frame
+        self.whitening = whitening
+        total = self._total(self.frame)
+        total *= np.float32(1 / self._window.count)
+        return total, self.frame
 
+    def keep_up(self) -> None:
+        """Sum the new samples once they are enough work to be worth it, so that `packed` is never a burst."""
+        if (
+            self.frame
+            and (self._window.taken - self._taken) * layout(len(self.frame.whitener) + 1).size > _BATCH
+        ):
+            self._total(self.frame)
+
+    def _total(self, frame: Whitening) -> np.ndarray:
         def add(sums: np.ndarray, samples: np.ndarray) -> None:
             signals = np.ones((len(frame.whitener) + 1, len(samples)), np.float32)
-            signals[:-1] = project(samples, frame.mean, frame.whitener)
+            project_into(signals[:-1], samples, frame.mean, frame.whitener)
             add_moments(sums, signals)
 
-        total = self._sums.total(add)
-        total *= np.float32(1 / self._window.count)
-        return total, frame
+        self._taken = self._window.taken
+        return self._sums.total(add)
 
 
 def _aged(frame: Whitening, now: Whitening) -> bool:

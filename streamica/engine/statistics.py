@@ -112,6 +112,8 @@ class Statistics:
         if self.whitening and wanted and self._keeps_moments():
             packed, frame = self._moments.packed(self.whitening)
             arrays |= {"moments": packed, "frame_mean": frame.mean, "dewhitener": frame.dewhitener}
+        elif not wanted:
+            self._moments.keep_up()
         if self._likelihood and self.whitening:
             arrays["sphered_patterns"] = self.whitening.sphered_patterns
             arrays["likelihood"] = self._likelihood.total(model, centre)
