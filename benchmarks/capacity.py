@@ -16,12 +16,19 @@ LATE_S = 0.1
 
 
 def main(quick: bool) -> None:
-    loads = [(20, 32, 250, 10)] if quick else [(100, 32, 250, 180), (1, 256, 1000, 180)]
+    loads = (
+        [(20, 32, 250, 10)]
+        if quick
+        else [(100, 32, 250, 180), (100, 32, 250, 180, True), (1, 256, 1000, 180)]
+    )
     harness.print_table(f"Capacity; late is over {LATE_S * 1000:.0f} ms", (measure(*load) for load in loads))
 
 
-def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, Any]:
-    """The producers and the subscriber run in this process, on the same cores as the daemon."""
+def measure(streams: int, channels: int, rate: int, seconds: int, apart: bool = False) -> dict[str, Any]:
+    """The producers and the subscriber run in this process, on the same cores as the daemon.
+
+    `apart` gives it one core and the gateway another. Else the kernel may leave both on one for a while.
+    """
     rows, count = round(BLOCK_S * rate), seconds * rate
     samples, _ = mixture(channels, count)
     with Daemon(tcp=True) as daemon, contextlib.ExitStack() as stack:
@@ -30,6 +37,11 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
             stack.enter_context(Producer(daemon.listen, channels, rate, name=f"s{number}"))
             for number in range(streams)
         ]
+        if apart:
+            cores = psutil.Process().cpu_affinity()
+            stack.callback(psutil.Process().cpu_affinity, cores)
+            psutil.Process().cpu_affinity(cores[:1])
+            daemon.family()["gateway"].cpu_affinity(cores[1:])
         delays: list[float] = []
         arrived, sent_late = 0, 0
 
@@ -58,7 +70,7 @@ def measure(streams: int, channels: int, rate: int, seconds: int) -> dict[str, A
             pass
     refits, skipped = (sum(status[key] for status in statuses) for key in ("refits", "refits_skipped"))
     return {
-        "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s",
+        "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s" + ", apart" * apart,
         "lost": count * streams - arrived,
         "not learnt": sum(status["dropped_samples"] for status in statuses),
         "late blocks": int(np.sum(np.array(delays) > LATE_S)),
