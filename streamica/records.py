@@ -50,19 +50,21 @@ class Block:
     def end(self) -> int:
         return self.start + len(self.samples)
 
+    def part(self, first: int, last: int | None = None) -> "Block":
+        """Rows `first` to `last` of this block."""
+        times = None if self.timestamps is None else self.timestamps[first:last]
+        return Block(self.start + first, self.samples[first:last], times)
+
     def since(self, index: int) -> "Block":
         """Without the samples before `index`."""
-        skip = min(max(index - self.start, 0), len(self.samples))
-        times = None if self.timestamps is None else self.timestamps[skip:]
-        return Block(self.start + skip, self.samples[skip:], times)
+        return self.part(min(max(index - self.start, 0), len(self.samples)))
 
     def split(self, step: int) -> Iterator["Block"]:
         """This block in pieces, cut wherever the sample index is a multiple of `step`."""
         first = 0
         while first < len(self.samples):
             last = first + step - (self.start + first) % step
-            times = None if self.timestamps is None else self.timestamps[first:last]
-            yield Block(self.start + first, self.samples[first:last], times)
+            yield self.part(first, last)
             first = last
 
 

@@ -80,11 +80,9 @@ def fields_of(record: Any, without: str = "") -> Fields:
 
 def cut(block: Block, most_bytes: int) -> Iterator[Block]:
     """`block` in the fewest pieces that hold `most_bytes` of float64 samples and timestamps, or one row."""
-    samples, times = block.samples, block.timestamps
-    rows = max(1, most_bytes // (8 * (samples.shape[1] + (times is not None))))
-    for first in range(0, len(samples), rows):
-        span = slice(first, first + rows)
-        yield Block(block.start + first, samples[span], None if times is None else times[span])
+    rows = max(1, most_bytes // (8 * (block.samples.shape[1] + (block.timestamps is not None))))
+    for first in range(0, len(block.samples), rows):
+        yield block.part(first, first + rows)
 
 
 def block_fields(block: Block, after: int) -> Fields:

@@ -14,7 +14,6 @@ class StandIns:
 
     def __init__(self, channels: int, window: Window, relearn: int) -> None:
         self.used = np.ones(channels, bool)  # the channels that models are fitted to
-        self.any_used = self._all_used = True
         self._window = window
         self._relearn = relearn
         self._trusted = np.ones(channels, bool)
@@ -24,9 +23,13 @@ class StandIns:
         self._since = np.zeros(channels, np.int64)
         self._until = np.zeros(channels, np.int64)
 
+    @property
+    def any_used(self) -> bool:
+        return bool(np.count_nonzero(self.used))  # on so few values, several times as fast as `any`
+
     def fill(self, samples: np.ndarray, trusted: np.ndarray) -> bool:
         """Overwrite the untrusted columns of `samples`. Returns whether `used` changed."""
-        if self._all_used and np.count_nonzero(trusted) == len(trusted):
+        if np.count_nonzero(self.used) == np.count_nonzero(trusted) == len(trusted):
             return False
         window, before = self._window, self.used.copy()
         if (trusted != self._trusted).any():
@@ -41,7 +44,6 @@ class StandIns:
         harmless = self._exact | (predicted <= _HARMLESS_SHARE * window.count)
         relearnt = window.taken - self._until >= self._relearn + window.slab_length
         self.used = trusted & (before | harmless | relearnt)
-        self.any_used, self._all_used = bool(self.used.any()), bool(self.used.all())
         if (costly := self.used & ~before & ~harmless).any():
             window.forget_before(int(self._until[costly].max()))
         return bool((self.used != before).any())

@@ -179,9 +179,8 @@ def _rotate(
     outputs *= outputs
     kurtosis = np.einsum("kt,kt->k", outputs, outputs).astype(np.float64) / part - 3
     rows = rotated.rows @ rows
-    return replace(rotated, rows=rows / np.linalg.norm(rows, axis=1, keepdims=True)), kurtosis_quality_db(
-        kurtosis, part
-    )
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    return replace(rotated, rows=rows), kurtosis_quality_db(kurtosis, part)
 
 
 def _fit(whitening: Whitening, rows: np.ndarray, *outcome: Any) -> Fit:

@@ -11,9 +11,8 @@ from streamica.ica.threads import in_halves
 def chunks(samples: np.ndarray) -> Iterable[np.ndarray]:
     """`samples` as contiguous float64 pieces, short enough for what is made from them to stay in cache."""
     length = max(1024, 16384 // samples.shape[1])
-    if (
-        len(samples) <= length
-    ):  # a stream's usual case, in which a generator would cost as much as the product
+    # In a stream's usual case, a generator would cost as much as the product.
+    if len(samples) <= length:
         return (np.ascontiguousarray(samples, np.float64),)
     starts = range(0, len(samples), length)
     return (np.ascontiguousarray(samples[first : first + length], np.float64) for first in starts)
