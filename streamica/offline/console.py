@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from streamica.daemon.logs import printable
+
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
 
@@ -12,11 +14,6 @@ def run_in_terminal(work: Callable[[Progress], list[str]]) -> None:
     with progress_bar("opening") as progress:
         remarks = work(progress)
     print("\n".join(map(printable, remarks)))
-
-
-def printable(text: str) -> str:
-    """Text from a file must not steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from streamica.daemon.logs import printable
 from streamica.io.extent import measure
 from streamica.io.recording import Recording
-from streamica.offline.console import printable
 
 _MOST_GAPS = 5
 

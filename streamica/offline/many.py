@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from streamica.daemon.logs import printable
 from streamica.daemon.pool import Pool
 from streamica.errors import InputError, StreamicaError
 from streamica.io.reading import uncompressed
 from streamica.io.writing import WRITERS, check_targets
-from streamica.offline.console import printable, progress_bar
+from streamica.offline.console import progress_bar
 from streamica.offline.jobs import Job, run_job
 
 _NEAREST_FORMAT = {".set": ".fif", ".vhdr": ".fif", ".xdf": ".fif", ".flac": ".wav", ".sica": ".npy"}
