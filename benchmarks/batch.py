@@ -10,7 +10,7 @@ from sklearn.decomposition import FastICA
 from benchmarks._eeg import recordings
 from benchmarks.harness import best_cpu_seconds, print_table
 from streamica import JacobiICA, simulate
-from streamica.ica.moments import add_moments, layout
+from streamica.ica.jacobi.moments import add_moments, layout
 from streamica.ica.scores import mutual_information_reduction, sir_db
 
 _SIZES = [(8, 10_000), (12, 10_007), (16, 15_000), (23, 7_777), (32, 30_000), (47, 41_000), (64, 60_000)]

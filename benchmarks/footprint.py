@@ -8,7 +8,7 @@ import tempfile
 import time
 
 from benchmarks.harness import print_table
-from streamica.engine.window import SLABS
+from streamica.engine.window.slabs import SLABS
 
 _WARM_UP = "from streamica.engine.separator import warm_up; warm_up()"
 _STREAM = f"""

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS, Fit, fit_jacobi
-from streamica.ica.labica import fit_labica
+from streamica.ica.labica.fit import fit_labica
 
 _FLOATS = [np.float64, np.float32]
 _UNDETERMINED_DB = 3.0

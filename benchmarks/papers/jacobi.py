@@ -12,7 +12,7 @@ from benchmarks.harness import best_cpu_seconds, print_table
 from benchmarks.papers.methods import Method, fitted, peers
 from benchmarks.papers.plots import finish, save
 from streamica import JacobiICA, simulate
-from streamica.ica.jacobi import eta
+from streamica.ica.jacobi.sweeps import eta
 from streamica.ica.scores import isr_db
 
 _SIX = ("uniform", "laplace", "rayleigh", "exponential", "gaussian", "lognormal")

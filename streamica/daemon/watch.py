@@ -41,7 +41,7 @@ def _text_line(message: Message) -> str:
 
 
 def _json_line(message: Message) -> str:
-    value = wire.fields_of(message.value, without="resume")
+    value = message.value.published() if isinstance(message.value, Model) else wire.fields_of(message.value)
     version = {} if message.version is None else {"version": message.version}
     return json.dumps({"topic": message.kind, "stream": message.stream} | version | value, default=_listed)
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamica.engine import labelling, schedule
-from streamica.engine.conditioning import Conditioner
-from streamica.engine.reports import Reports
-from streamica.engine.solver import solve, thorough_arrays
+from streamica.artefacts import labelling
+from streamica.engine import schedule
+from streamica.engine.conditioning.conditioner import Conditioner
+from streamica.engine.events import EventLog
+from streamica.engine.refit.solver import solve, thorough_arrays
 from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS
 from streamica.ica.outliers import whiten_without_glitches
@@ -34,7 +35,7 @@ class _Chunk(NamedTuple):
 @both_cores()
 def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block]) -> Solution:
     """Fit to all of a recording, or to runs spread evenly over it if it is long."""
-    reports = Reports(info)
+    reports = EventLog(info)
     conditioner = Conditioner(info, settings, reports)
     chunks, events = _conditioned(info, settings, blocks, conditioner, reports)
     used, samples, mean = _usable(chunks, len(info.channels))
@@ -55,7 +56,7 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
 
 
 def _conditioned(
-    info: StreamInfo, settings: Settings, blocks: Iterable[Block], conditioner: Conditioner, reports: Reports
+    info: StreamInfo, settings: Settings, blocks: Iterable[Block], conditioner: Conditioner, reports: EventLog
 ) -> tuple[list[_Chunk], list[Event]]:
     """Chunks of about a second. Whenever there are too many, every other run goes."""
     length = max(64, min(round(info.sample_rate), 4096))

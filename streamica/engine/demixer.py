@@ -5,10 +5,10 @@ from math import isfinite
 
 import numpy as np
 
-from streamica.engine.baseline import History
-from streamica.engine.blink_filter import BlinkFilter
-from streamica.engine.cleaning import Artefacts, Cleaner
-from streamica.engine.removal import EYE, Removal
+from streamica.artefacts.baseline import History
+from streamica.artefacts.blink_filter import BlinkFilter
+from streamica.artefacts.cleaning import Artefacts, Cleaner
+from streamica.artefacts.removal import EYE, Removal
 from streamica.records import Event, Model, StreamInfo
 
 _WORTH_A_FILTER = 0.25

@@ -8,15 +8,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamica.engine import labelling, schedule
-from streamica.engine.changes import ChangeDetector
-from streamica.engine.conditioning import Conditioner
-from streamica.engine.remarks import Remarks
-from streamica.engine.reports import Reports
-from streamica.engine.screening import Screen
-from streamica.engine.stand_ins import StandIns
-from streamica.engine.statistics import Statistics
-from streamica.engine.window import Window
+from streamica.artefacts import labelling
+from streamica.engine import schedule
+from streamica.engine.conditioning.conditioner import Conditioner
+from streamica.engine.conditioning.imputation import Imputer
+from streamica.engine.conditioning.oddities import Oddities
+from streamica.engine.conditioning.outliers import Screen
+from streamica.engine.events import EventLog
+from streamica.engine.refit.changes import ChangeDetector
+from streamica.engine.refit.statistics import Statistics
+from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.sample_checks import follow_level
@@ -37,11 +38,11 @@ class Learner:
         self._interval = schedule.check_interval(info, settings)
         self._refit_every = self._interval * schedule.checks_per_refit(info, settings)
         self._fewest = min(schedule.fewest_samples(channels), capacity * 3 // 4)
-        self._reports = Reports(info)
-        self._remarks = Remarks(self._reports)
+        self._reports = EventLog(info)
+        self._oddities = Oddities(self._reports)
         self._conditioner = Conditioner(info, settings, self._reports)
         self._window = Window(channels, capacity)
-        self._stand_ins = StandIns(channels, self._window, min(capacity // 2, max(10 * channels**2, 2500)))
+        self._imputer = Imputer(channels, self._window, min(capacity // 2, max(10 * channels**2, 2500)))
         self._screen = Screen(info.sample_rate, self._reports)
         self._detector = ChangeDetector(info.sample_rate, model.resume.get("baseline") if model else None)
         self._statistics = Statistics(self._window, settings, self._reports, model, self._conditioner)
@@ -74,7 +75,7 @@ class Learner:
         """What the next solve needs. Clears `due`."""
         self.due, end = False, self._reports.sample
         arrays = {}
-        if self._window.count and self._stand_ins.any_used and not self._stale:
+        if self._window.count and self._imputer.any_used and not self._stale:
             try:
                 arrays = self._statistics.gather(self._model)
             except _CANNOT_WHITEN as error:
@@ -129,14 +130,14 @@ class Learner:
         """Returns whether a refit is needed at once."""
         taken = self._window.taken
         samples = self._conditioner.condition(raw, self._statistics.whitening)
-        urgent = self._stand_ins.fill(samples, self._conditioner.channels.trusted)
+        urgent = self._imputer.fill(samples, self._conditioner.channels.trusted)
         if urgent:
             self._statistics.start_over()
             self._detector = ChangeDetector(self._info.sample_rate)
-        if len(samples) and self._stand_ins.any_used:
+        if len(samples) and self._imputer.any_used:
             urgent |= self._learn(samples)
         if self._window.count:
-            renewed = self._statistics.update(self._stand_ins.used)
+            renewed = self._statistics.update(self._imputer.used)
             share = (self._window.taken - taken) / self._window.count
             follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
             if renewed:
@@ -144,7 +145,7 @@ class Learner:
         return urgent
 
     def _consider(self, whitening: Whitening) -> None:
-        self._remarks.consider(whitening, self._level)
+        self._oddities.consider(whitening, self._level)
         if self._model and not self._statistics.fitted and len(whitening.whitener) <= len(self._model.ids):
             # Only old samples' leaving empties a direction. That upsets the model, but is no change.
             self._detector.drop_suspicion()
@@ -187,7 +188,7 @@ class Learner:
     def _empty_window(self) -> None:
         self._window.forget_before(self._window.taken)
         self._statistics.start_over()
-        self._stand_ins.forget()
+        self._imputer.forget()
         self._detector = ChangeDetector(self._info.sample_rate)
         self._screen = Screen(self._info.sample_rate, self._reports)
 
@@ -197,7 +198,7 @@ class Learner:
         if sum(map(len, self._seed)) < self._fewest:
             return False
         seed, self._seed = np.concatenate(self._seed), []
-        used = seed[:, self._stand_ins.used]
+        used = seed[:, self._imputer.used]
         if not np.ptp(used, axis=0).any():
             return False
         if self._settings.robust:

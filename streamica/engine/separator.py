@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from streamica.engine.demixer import Demixer
 from streamica.engine.learner import Learner
+from streamica.engine.refit.solver import solve
 from streamica.engine.schedule import check_interval
-from streamica.engine.solver import solve
 from streamica.errors import InputError
 from streamica.ica.threads import one_blas_thread
 from streamica.records import Block, Event, Model, StreamInfo, numbered_channels

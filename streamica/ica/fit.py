@@ -8,14 +8,14 @@ import numpy as np
 from scipy.linalg import qr
 
 from streamica.errors import InputError
-from streamica.ica.contrasts import Contrast, contrast_from
-from streamica.ica.jacobi import Rotated, Stopping, ijo, ijo_is_faster, jo
-from streamica.ica.moments import sample_moment_matrix
-from streamica.ica.newton import prior_weight
+from streamica.ica.jacobi.contrasts import Contrast, contrast_from
+from streamica.ica.jacobi.moments import sample_moment_matrix
+from streamica.ica.jacobi.sweeps import Rotated, Stopping, ijo, ijo_is_faster, jo
+from streamica.ica.likelihood.climb import TOLERANCE, Climbed, climb, cost
+from streamica.ica.likelihood.newton import prior_weight
+from streamica.ica.likelihood.score_functions import fit_blends
 from streamica.ica.outliers import limit_radius, whiten_without_glitches
 from streamica.ica.quality import kurtosis_quality_db, score_quality_db
-from streamica.ica.refinement import TOLERANCE, Climbed, climb, cost
-from streamica.ica.score_functions import fit_blends
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, nearest_rotation, sphering, whiten
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.score_functions import autocorrelation, broad_information
+from streamica.ica.likelihood.score_functions import autocorrelation, broad_information
 
 _BEST_DB = 100.0
 # The most broad information that k directions of Gaussian data show, in units of (k + 4) / samples.

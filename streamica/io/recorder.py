@@ -94,7 +94,7 @@ class Recorder:
         return self._changes(take, block.start, error or self._sync_error)
 
     def write_model(self, name: str, model: Model, first_sample: int, removed: Iterable[int]) -> None:
-        take, fields = self._takes[name], wire.fields_of(model, without="resume")
+        take, fields = self._takes[name], model.published()
         fields |= {"first_sample": first_sample, "removed": [*removed]}
         take.unwritten_model = entries.pack("model", fields, take.number)
         self._append(take, b"")

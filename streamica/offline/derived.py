@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamica.artefacts.removal import Removal
 from streamica.engine.demixer import Demixer
-from streamica.engine.removal import Removal
 from streamica.errors import InputError
 from streamica.io.recording import Column, Piece, Recording
 from streamica.records import Model, StreamInfo

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamica.artefacts.removal import EYE, Removal
 from streamica.engine.batch import fit_recording
-from streamica.engine.removal import EYE, Removal
 from streamica.errors import InputError
 from streamica.ica.threads import one_blas_thread
 from streamica.io.checkpoint import Checkpoint

@@ -12,7 +12,7 @@ from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.moments.dispatch import Dispatch
 from streamica.daemon.moments.learning import Learning
 from streamica.engine.learner import Learner
-from streamica.engine.solver import solve
+from streamica.engine.refit.solver import solve
 from streamica.records import Block, StreamInfo, numbered_channels
 from streamica.settings import Settings
 

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamica import Separator, simulate
 from streamica.engine.learner import Learner
-from streamica.engine.solver import solve
+from streamica.engine.refit.solver import solve
 from streamica.errors import InputError
 from streamica.ica.scores import matched_sir_db, sir_db
 from streamica.records import Block, StreamInfo

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from streamica import simulate
-from streamica.engine.sliding_moments import SlidingMoments
-from streamica.engine.window import Window
-from streamica.ica.moments import moment_matrix, pair_moments
+from streamica.engine.window.moments import SlidingMoments
+from streamica.engine.window.slabs import Window
+from streamica.ica.jacobi.moments import moment_matrix, pair_moments
 from streamica.ica.whitening import whiten, whiten_covariance
 
 

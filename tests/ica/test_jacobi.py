@@ -3,9 +3,9 @@ import pytest
 
 from streamica import simulate
 from streamica.errors import InputError
-from streamica.ica.contrasts import NAMED_CONTRASTS, contrast_from, givens_angle
 from streamica.ica.fit import fit_jacobi
-from streamica.ica.jacobi import _rounds, eta
+from streamica.ica.jacobi.contrasts import NAMED_CONTRASTS, contrast_from, givens_angle
+from streamica.ica.jacobi.sweeps import _rounds, eta
 from streamica.ica.scores import isr_db
 
 

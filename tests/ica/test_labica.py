@@ -6,8 +6,8 @@ from benchmarks.papers.figure4 import figure4
 from benchmarks.papers.problems import FOUND_DB, heartbeat, problem
 from streamica import simulate
 from streamica.errors import InputError
-from streamica.ica.labica import fit_labica
-from streamica.ica.labica_paper import paper_q
+from streamica.ica.labica.fit import fit_labica
+from streamica.ica.labica.paper import paper_q
 from streamica.ica.scores import matched_sir_db, sir_db
 
 

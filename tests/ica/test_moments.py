@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamica.ica.moments import layout, pair_moments, sample_moment_matrix
+from streamica.ica.jacobi.moments import layout, pair_moments, sample_moment_matrix
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 13, 22])

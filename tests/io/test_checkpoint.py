@@ -4,6 +4,7 @@ import resource
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
 
 import msgpack
@@ -14,11 +15,12 @@ from hypothesis import strategies as st
 
 from streamica import simulate
 from streamica.engine.learner import Learner
-from streamica.engine.solver import solve
+from streamica.engine.refit.solver import solve
 from streamica.errors import InputError, ProtocolError
 from streamica.ica.scores import sir_db
 from streamica.io import entries
-from streamica.io.checkpoint import Checkpoint, StateFolder, decode, encode
+from streamica.io.checkpoint import Checkpoint, decode, encode
+from streamica.io.state_folder import StateFolder
 from streamica.records import Block, Model, StreamInfo
 from streamica.settings import Settings
 
@@ -58,7 +60,7 @@ def test_a_restart_finds_what_was_saved(tmp_path):
     with StateFolder(tmp_path / "new") as state:
         loaded, events = state.load(INFO)
     assert (loaded.info, loaded.extras, events) == (INFO, {"remove": ["eye", 4]}, [])
-    np.testing.assert_equal(vars(loaded.model), vars(checkpoint(2).model))
+    np.testing.assert_equal(asdict(loaded.model), asdict(checkpoint(2).model))
 
 
 @given(st.integers(0, len(CONTENT) - 1), st.integers(1, 255), st.binary(min_size=1, max_size=30))
@@ -82,7 +84,7 @@ def test_wrong_values_under_a_right_checksum_never_crash(data, value):
     heading, _, entry = CONTENT.partition(b"\n")
     fields = table = msgpack.unpackb(entry.partition(b"//")[2])
     key = data.draw(st.sampled_from(["info", "model", "extras"]))
-    while isinstance(table[key], dict) and data.draw(st.integers(0, 3)):
+    while table[key] and isinstance(table[key], dict) and data.draw(st.integers(0, 3)):
         table = table[key]
         key = data.draw(st.sampled_from(sorted(table)))
     table[key] = value
@@ -95,7 +97,7 @@ def test_wrong_values_under_a_right_checksum_never_crash(data, value):
     ("spoil", "changes", "reason"),
     [
         (lambda content: content[:-9], {}, "damaged"),
-        (lambda content: content.replace(b"checkpoint 1", b"checkpoint 2"), {}, "format"),
+        (lambda content: content.replace(b"checkpoint 2", b"checkpoint 3"), {}, "format"),
         (bytes, {"channels": ("a", "c", "b")}, "channels changed"),
         (bytes, {"sample_rate": 500.0}, "sample_rate changed"),
         (bytes, {"units": ("V",) * 3}, "units changed"),

@@ -82,7 +82,7 @@ def test_models_and_events_are_kept(path):
         (take,) = read_takes(path)
     (applied,) = take.models()
     assert (applied.first_sample, applied.removed, list(take.events())) == (10, (6,), [event])
-    np.testing.assert_equal(vars(applied.model), vars(MODEL))
+    np.testing.assert_equal(applied.model.published(), MODEL.published())
 
 
 def test_a_file_cut_anywhere_is_completed_by_resending(path, summaries):

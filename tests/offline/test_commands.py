@@ -16,9 +16,10 @@ import scipy.signal
 from click.testing import CliRunner
 
 from streamica.cli import main
-from streamica.io.checkpoint import Checkpoint, StateFolder
+from streamica.io.checkpoint import Checkpoint
 from streamica.io.recorder import Recorder
 from streamica.io.saved_models import load_model
+from streamica.io.state_folder import StateFolder
 from streamica.records import Block, StreamInfo
 
 RNG = np.random.default_rng(0)

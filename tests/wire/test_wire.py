@@ -1,5 +1,6 @@
 import contextlib
 import tracemalloc
+from dataclasses import asdict
 
 import msgpack
 import numpy as np
@@ -60,7 +61,7 @@ def test_an_array_is_a_plain_map_in_c_order():
 def test_nested_records_survive(snapshot):
     arrived = wire.read_record(across(wire.fields_of(snapshot) | {"from_the_future": 1}), Snapshot)
     assert (arrived.info, arrived.settings) == (snapshot.info, snapshot.settings)
-    np.testing.assert_equal(wire.fields_of(arrived.previous), wire.fields_of(snapshot.previous))
+    np.testing.assert_equal(asdict(arrived.previous), asdict(snapshot.previous))
 
 
 @given(st.lists(st.binary(), max_size=3) | st.binary().map(lambda body: [b"block/a/", body]))

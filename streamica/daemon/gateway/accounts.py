@@ -4,7 +4,7 @@ import math
 import time
 
 from streamica.daemon.messages import Progress
-from streamica.engine.reports import Reports
+from streamica.engine.events import EventLog
 from streamica.records import Event, StreamInfo
 from streamica.wire import Fields
 
@@ -18,7 +18,7 @@ class Accounts:
     def __init__(self, info: StreamInfo) -> None:
         self.last_offer = time.monotonic()
         self._sample_rate = info.sample_rate
-        self._reports = Reports(info)
+        self._reports = EventLog(info)
         self._samples = self._missing = self._repeated = self._refits = self._skipped = self._dropped = 0
         self._lag_s = 0.0
         self._solve_s: float | None = None

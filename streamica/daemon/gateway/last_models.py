@@ -4,7 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from streamica.io.checkpoint import Checkpoint, StateFolder
+from streamica.io.checkpoint import Checkpoint
+from streamica.io.state_folder import StateFolder
 from streamica.records import Event, StreamInfo
 
 Saved = Callable[[list[Event]], None]

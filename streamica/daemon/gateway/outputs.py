@@ -134,4 +134,4 @@ def _version(lane: Lane) -> int | None:
 
 
 def _model_fields(info: StreamInfo, model: Model) -> wire.Fields:
-    return wire.fields_of(model, without="resume") | {"sample_rate": info.sample_rate}
+    return model.published() | {"sample_rate": info.sample_rate}

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from streamica import wire
+from streamica.artefacts.removal import Removal
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.last_models import LastModels
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.messages import Progress
-from streamica.engine.removal import Removal
 from streamica.engine.schedule import window_bytes
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint

@@ -22,8 +22,8 @@ from streamica.daemon.gateway.status import Status
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.logs import Tally
 from streamica.daemon.loop import Loop
-from streamica.io.checkpoint import StateFolder
 from streamica.io.recorder import Recorder
+from streamica.io.state_folder import StateFolder
 from streamica.net import sockets
 from streamica.net.security import Guard
 from streamica.records import Event

@@ -7,7 +7,7 @@ import time
 from streamica.daemon.gateway.endpoints import Endpoints
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.registry import Registry
-from streamica.io.checkpoint import StateFolder
+from streamica.io.state_folder import StateFolder
 from streamica.wire import Fields
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ def warm_up() -> None:
 
 def solve(snapshot: Snapshot) -> tuple[Solution, float]:
     """The solution and its seconds, which leave out any wait for a worker to start."""
-    from streamica.engine import solver
+    from streamica.engine.refit import solver
 
     began = time.monotonic()
     return solver.solve(snapshot), time.monotonic() - began

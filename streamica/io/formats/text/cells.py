@@ -74,12 +74,12 @@ def chunks(path: Path, offset: int, layout: Layout) -> Iterator[Chunk]:
         if b"\0" in lines.raw:  # pandas would end the cell there without a word
             number = next(number for number, line in lines.numbered() if "\0" in line)
             raise InputError(f"line {number} of {path.name} holds NUL bytes. Delete that line.")
-        chunk = _parse(_without_remarks(lines, layout), layout)
+        chunk = _parse(_without_oddities(lines, layout), layout)
         if len(chunk.rows):
             yield chunk
 
 
-def _without_remarks(lines: Lines, layout: Layout) -> Lines:
+def _without_oddities(lines: Lines, layout: Layout) -> Lines:
     """Blank the comments and repeated headers, which keeps the line numbers."""
     has_comment = any(_holds(lines.raw, mark) for mark in ("#", "%", "`", "//"))
     headers = [line for line in layout.header_lines if _holds(lines.raw, line.partition("\ufffd")[0])]

@@ -1,0 +1,1 @@
+"""Recognising artefacts, and subtracting them."""

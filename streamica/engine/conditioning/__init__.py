@@ -1,0 +1,1 @@
+"""From raw samples to ones that can be learnt from. Start at `conditioner`."""

@@ -1,0 +1,1 @@
+"""When and how the next model is solved."""

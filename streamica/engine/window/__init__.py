@@ -1,0 +1,1 @@
+"""The sliding window, and the sums that are kept slab by slab."""

@@ -1,0 +1,1 @@
+"""Least absolute bound ICA. Start at `fit`."""

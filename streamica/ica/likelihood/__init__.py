@@ -1,0 +1,1 @@
+"""Newton steps on the likelihood, from samples (`climb`) or from sums (`tracking`)."""

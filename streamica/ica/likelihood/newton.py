@@ -1,0 +1,89 @@
+"""One Newton step on the likelihood, whether its statistics come from samples or from sums.
+
+Steps are relative, `rows += step @ rows`, and not held orthogonal: exact whiteness is itself an error of
+the size of the crosstalk. The Hessian is approximated by its 2 x 2 blocks, one for each pair.
+"""
+
+import math
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+from streamica.ica.likelihood.score_functions import autocorrelation
+
+_CURVATURE_FLOOR = 0.03
+_LONGEST_STEP = 0.5  # as the norm of a row's change
+_MOST_STRETCH = 0.3
+_PRIOR = 22.0
+
+
+@kernel
+def prior_weight(shape_sums: np.ndarray, samples: int) -> float:
+    """A few samples' worth a component, and more for smooth signals, whose samples say less."""
+    count, smoothness = len(shape_sums), 0.0
+    for lagged in autocorrelation(shape_sums):
+        smoothness += lagged * lagged / count
+    return _PRIOR * count**2 / (count + 16) / samples * min(1.0, 0.1 + 4 * smoothness)
+
+
+@kernel
+def relative_gradient(
+    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, weight: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ].
+
+    `loadings` are the components' correlations with the sphered sensors. A prior of that `weight`
+    favours large ones, so that what the data leave open stays close to sphering, not to noise.
+    """
+    count, cubes = len(slopes), np.empty(loadings.shape)
+    for p in range(count):
+        for c in range(loadings.shape[1]):
+            cubes[p, c] = loadings[p, c] ** 3
+    prior, gradient, matched = np.dot(cubes, loadings.T), np.empty((count, count)), np.empty(count)
+    for p in range(count):
+        excess = products[p, p] - weight * prior[p, p] - 1
+        for q in range(count):
+            gradient[p, q] = products[p, q] - weight * prior[p, q] - excess * correlation[p, q]
+        gradient[p, p], matched[p] = 0.0, max(slopes[p] - excess, 1.0)
+    return gradient, matched
+
+
+@kernel
+def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
+    solved = np.zeros(gradient.shape)
+    for p in range(len(slopes)):
+        for q in range(p):
+            least = (slopes[p] + slopes[q] - np.sqrt((slopes[p] - slopes[q]) ** 2 + 4)) / 2
+            lift = max(0.0, _CURVATURE_FLOOR - least)
+            first, second = slopes[p] + lift, slopes[q] + lift
+            solved[p, q] = (second * gradient[p, q] - gradient[q, p]) / (first * second - 1)
+            solved[q, p] = (first * gradient[q, p] - gradient[p, q]) / (first * second - 1)
+    return solved
+
+
+def limit_step(step: np.ndarray) -> np.ndarray:
+    """Shorten a step where it is too long to trust, alike for both entries of a pair."""
+    step, stretch = _limit_rows(step)
+    # Many modest rows can still add up to a squeeze of one direction, from which recovery is slow.
+    if np.vdot(stretch, stretch) > _MOST_STRETCH**2:
+        square = stretch.dot(stretch)
+        if np.vdot(square, square) > _MOST_STRETCH**4:  # each test bounds the eigenvalues, which cost more
+            step *= _MOST_STRETCH / max(np.abs(np.linalg.eigvalsh(stretch)).max(), _MOST_STRETCH)
+    return step
+
+
+@kernel
+def _limit_rows(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The step with no row longer than `_LONGEST_STEP`, and its symmetric part."""
+    shares, limited, stretch = np.empty(len(step)), np.empty(step.shape), np.empty(step.shape)
+    for p in range(len(step)):
+        square = 0.0
+        for q in range(len(step)):
+            square += step[p, q] ** 2
+        shares[p] = _LONGEST_STEP / max(math.sqrt(square), _LONGEST_STEP)
+    for p in range(len(step)):
+        for q in range(len(step)):
+            limited[p, q] = step[p, q] * min(shares[p], shares[q])
+            stretch[p, q] = (step[p, q] + step[q, p]) / 2 * min(shares[p], shares[q])
+    return limited, stretch
