@@ -75,7 +75,7 @@ def test_with_nothing_to_remove_cleaned_is_the_input_exactly(samples, sources):
         assert not np.shares_memory(cleaned, samples)
 
 
-@pytest.mark.parametrize("entry", [14, "14", np.int64(14), "ECG"])
+@pytest.mark.parametrize("entry", [14, "14", "IC14", "ic14", np.int64(14), "ECG", "channel:ECG"])
 def test_a_component_goes_by_id_or_reference_from_the_first_sample(samples, sources, entry):
     demixer, before = demixer_for([entry]), samples.copy()
     error = demixer.apply(samples)[1] - (samples - np.outer(sources[:, 4], MIXING[:, 4]))
@@ -219,6 +219,17 @@ def test_a_meaningless_entry_is_refused_and_changes_nothing(entry):
     with pytest.raises(InputError, match=f"cannot remove {entry!r}"):
         demixer.set_remove([12, entry])
     assert demixer.removed == (11,)
+
+
+def test_a_number_that_names_a_channel_is_ambiguous():
+    info = replace(INFO, channels=("14", "13", "IC12", "11", "10"))
+    for entry, remedy in (("10", "IC10 for the component, or channel:10"), ("IC12", "12 for the component")):
+        with pytest.raises(InputError, match=f"ambiguous.*Write {remedy}"):
+            Demixer(info, [entry])
+    for entry, removed in ((10, 10), ("IC10", 10), ("12", 12), ("channel:10", 14)):
+        demixer = Demixer(info, [entry])
+        demixer.adopt(model_of())
+        assert demixer.removed == (removed,)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
