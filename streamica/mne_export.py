@@ -1,15 +1,13 @@
 """A model as an MNE ICA object, which MNE plots, saves and applies with the same result."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from streamica.errors import InputError, import_extra
+from streamica.units import si_factor
 
-_PREFIXES = {"": 1.0, "m": 1e-3, "milli": 1e-3, "u": 1e-6, "µ": 1e-6, "\u03bc": 1e-6, "micro": 1e-6}
-_PREFIXES |= {"n": 1e-9, "nano": 1e-9, "p": 1e-12, "f": 1e-15}
 _MNE_LABELS = {"eye": "eog", "heart": "ecg", "line": "line_noise", "channel_noise": "ch_noise"}
 
 
@@ -28,12 +26,6 @@ class Separation(Protocol):
     def labels(self) -> tuple[str, ...]: ...
     @property
     def window_samples(self) -> int: ...
-
-
-def si_factor(unit: str) -> float:
-    """What turns values in `unit` into the volts, teslas or siemens that MNE works in; 1 if unknown."""
-    match = re.fullmatch(r"(.*?)(?:[Vv]|[Vv]olts?|T|T/m|S)", unit.strip())
-    return _PREFIXES.get(match[1].lower(), 1.0) if match else 1.0
 
 
 def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamica.records import Block, StreamInfo
+from streamica.roles import SIGNAL, classify
 
 _PIECE_VALUES = 250_000  # 2 MB stays in cache; a power of two would slow every transposition
 SKIP = "BAD_ACQ_SKIP"  # MNE's annotation for rows that only pad a gap
@@ -128,6 +129,10 @@ class Recording:
 
 def info_of(signals: Iterable[Column], sample_rate: float, name: str = "default") -> StreamInfo:
     names, units, types = zip(*((c.name, c.unit, c.type) for c in signals), strict=True)
+    # These were chosen, or their values belie their names. The type keeps the engine from passing them by.
+    types = tuple(
+        SIGNAL if role else t for role, t in zip(classify(names, types, units)[0], types, strict=True)
+    )
     return StreamInfo(names, sample_rate, name, units if any(units) else (), types if any(types) else ())
 
 

@@ -13,11 +13,11 @@ from streamica.io.reading import open_recording
 from streamica.io.recording import Piece, Recording, piece_rows
 from streamica.io.saved_models import holds_several_models, load_model, save_model
 from streamica.io.writing import check_format, check_targets, write_recording
-from streamica.mne_export import si_factor
 from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.records import Event, Model
 from streamica.settings import Settings
+from streamica.units import si_factor
 
 _MOST_EVENTS = 8
 

@@ -45,7 +45,7 @@ def runs_of(recording):
         ("formats/test.bdf", 72, 1, 2048, 2048),
         ("formats/Newtest17-256.bdf", 16, 1, 256, 15360),
         ("formats/duplicate_channel_labels.edf", 3, 0, 250, 2500),
-        ("formats/test.vhdr", 32, 0, 1000, 7900),
+        ("formats/test.vhdr", 26, 6, 1000, 7900),
         ("formats/test_elekta_3ch_raw.fif", 3, 1, 1000, 80000),
         ("formats/minimal.xdf", 3, 0, 10, 9),
         ("formats/empty_streams.xdf", 1, 0, 1, 10),
@@ -86,7 +86,7 @@ def test_text_agrees_with_pandas(data, name, columns, options):
 
 
 def test_values_stay_in_the_files_own_units(data):
-    brainvision = open_recording(data / "formats/test.vhdr")
+    brainvision = open_recording(data / "formats/test.vhdr", ["*"])
     stored = np.fromfile(data / "formats/test.eeg", "<i2").reshape(-1, 32)
     np.testing.assert_allclose(samples_of(brainvision), 0.5 * stored)
     assert brainvision.info.units[25:] == ("µV", "BS", "µS", "ARU", "uS", "S", "C")

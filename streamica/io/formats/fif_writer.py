@@ -13,8 +13,8 @@ from streamica.io.formats.ascii_names import ascii_names
 from streamica.io.formats.mne_reader import FIFF_UNITS
 from streamica.io.recording import SKIP, Column, Recording, piece_rows
 from streamica.io.roles import with_eeg_units
-from streamica.mne_export import si_factor
 from streamica.montage import on_head, positions
+from streamica.units import si_factor
 
 
 def make_info(columns: list[Column], sample_rate: float, original: Any = None) -> Any:

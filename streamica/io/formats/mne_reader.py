@@ -12,7 +12,7 @@ import numpy as np
 
 from streamica.errors import import_extra
 from streamica.io.recording import Annotation, Column, Piece, Recording
-from streamica.mne_export import si_factor
+from streamica.units import si_factor
 
 FIFF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "°C", 6: "M"}
 _ROLES = {"stim": "marker", "syst": "status", "ias": "status", "chpi": "status", "exci": "status"}

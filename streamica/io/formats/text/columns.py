@@ -11,6 +11,7 @@ from streamica.io import roles
 from streamica.io.formats.text.cells import Chunk
 from streamica.io.formats.text.marks import MISSING
 from streamica.io.recording import Column
+from streamica.roles import words
 
 _IDLE = ("constant", "empty")
 _RATE_ROWS = 4000
@@ -25,9 +26,9 @@ def judge_columns(head: Chunk) -> list[Column]:
     """The columns with their roles. One that is flat in the `head` is followed until it moves."""
     columns = [_judged(head, i) for i in range(len(head.cells))]
     # A dead sensor among its like is still a channel.
-    families = {roles.words(column.name) for column in columns if column.name and not column.role}
+    families = {words(column.name) for column in columns if column.name and not column.role}
     for i, column in enumerate(columns):
-        if column.role in _IDLE and column.name and roles.words(column.name) in families:
+        if column.role in _IDLE and column.name and words(column.name) in families:
             columns[i] = replace(column, role="")
     idle = [i for i, column in enumerate(columns) if column.role in _IDLE]
     rest = head.following()

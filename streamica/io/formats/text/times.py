@@ -9,7 +9,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from streamica.io.clock import unix_unit
 from streamica.io.recording import Column
-from streamica.io.roles import words
+from streamica.roles import words
 
 _UNITS = {
     1.0: "s|secs?|seconds?",

@@ -13,8 +13,8 @@ from streamica.io.formats.text.cells import Chunk
 from streamica.io.formats.text.marks import MISSING
 from streamica.io.formats.text.times import UNIT_NAMES, Stamps, time_unit
 from streamica.io.recording import Column
-from streamica.io.roles import words
 from streamica.io.selection import listed
+from streamica.roles import words
 
 
 @dataclass(frozen=True)
