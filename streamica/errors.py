@@ -28,3 +28,8 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise MissingExtraError(
             f"{purpose} needs {module}. In the streamica checkout, run: pip install '.[{extra}]'"
         ) from error
+    except (OSError, RuntimeError) as error:  # as pylsl raises when it finds no liblsl
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        raise MissingExtraError(
+            f"{purpose} needs {module}, which is installed but cannot load: {reason}."
+        ) from error

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from streamica.errors import InputError, import_extra
-from streamica.units import si_factor
+from streamica.units import evident_voltage, si_factor
 
+_VOLTAGES = ("eeg", "eog", "ecg", "emg", "seeg", "ecog", "dbs")  # MNE's channel types
 _MNE_LABELS = {"eye": "eog", "heart": "ecg", "line": "line_noise", "channel_noise": "ch_noise"}
 
 
@@ -28,16 +29,26 @@ class Separation(Protocol):
     def window_samples(self) -> int: ...
 
 
-def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:
+def to_ica(model: Separation, info: Any, units: str | Sequence[str] = ()) -> Any:
     """The model as an `mne.preprocessing.ICA` for data described by the `mne.Info`.
 
-    `units` are those of the samples that the model was learnt from, where they were not MNE's.
-    Component i is the model's row i.
+    `units` are those of the samples that the model was learnt from: one for all channels, or one for each.
+    Without them, the size of EEG and its like tells. Component i is the model's row i, and those that are
+    labelled as artefacts are in `exclude`.
     """
     mne = import_extra("mne", "eeg", "export to MNE")
-    picks = _picks(model.channels, info["ch_names"])
+    picks = np.array(_picks(model.channels, info["ch_names"]))
+    factors = _factors(model, np.array(info.get_channel_types())[picks], units)
     order = np.argsort(picks)  # MNE takes the channels in the data's order
-    factors = np.array([si_factor(unit) for unit in units] or [1.0] * len(picks))[order]
+    # MNE leaves a bad channel alone, and before 1.11 cannot apply an ICA that has one.
+    is_bad = np.isin(np.array(info["ch_names"])[picks], info["bads"])
+    is_unmixed = model.unmixing.any(axis=0)
+    if (is_bad & is_unmixed).any() and not mne.utils.check_version("mne", "1.11"):
+        raise InputError(
+            f"the model was learnt from {model.channels[np.argmax(is_bad & is_unmixed)]!r}, which the info "
+            "marks as bad. Learn without it, unmark it, or use MNE 1.11 or later."
+        )
+    order = order[(is_unmixed | (~is_bad & model.mixing.any(axis=1)))[order]]
     # MNE divides by the pre-whitener first, which evens out channels in very different units.
     spread = np.linalg.norm(model.mixing[order], axis=1)
     spread[spread == 0] = 1.0
@@ -50,9 +61,11 @@ def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:
     count = len(unmixing)
 
     ica = mne.preprocessing.ICA(n_components=count, method="infomax", verbose="error")
-    ica.info = mne.pick_info(info, sorted(picks), verbose="error")
+    ica.info = mne.pick_info(info, picks[order], verbose="error")
+    # MNE would project the data first, over only these channels. The model takes them as they are.
+    ica.info["projs"].clear()
     ica.ch_names = list(ica.info["ch_names"])
-    ica.pre_whitener_ = (spread * factors)[:, None]
+    ica.pre_whitener_ = (spread * factors[order])[:, None]
     ica.pca_mean_ = model.mean[order] / spread
     ica.pca_components_ = basis
     ica.pca_explained_variance_ = np.sum((basis @ mixing) ** 2, axis=1)
@@ -64,7 +77,27 @@ def to_ica(model: Separation, info: Any, units: Sequence[str] = ()) -> Any:
     for row, label in enumerate(model.labels):
         if label:
             ica.labels_.setdefault(_MNE_LABELS.get(label, label), []).append(row)
+            ica.exclude.append(row)
     return ica
+
+
+def _factors(model: Separation, types: np.ndarray, units: str | Sequence[str]) -> np.ndarray:
+    """What turns each of the model's channels into MNE's unit."""
+    if isinstance(units, str):
+        units = [units] * len(types)
+    if len(units) not in (0, len(types)):
+        raise InputError(f"units needs one entry, or one for each of the {len(types)} channels.")
+    if len(units):
+        return np.array([si_factor(unit) for unit in units])
+    sizes = np.linalg.norm(model.mixing, axis=1)
+    is_voltage = np.isin(types, _VOLTAGES)
+    size = float(np.median(sizes[seen])) if (seen := is_voltage & (sizes > 0)).any() else 0.0
+    if not (unit := evident_voltage(size)):
+        raise InputError(
+            f"the model was learnt from values of about {size:.2g}, which does not tell their unit. "
+            'Pass units="V" if they came from MNE, or else "mV", "uV" or "nV".'
+        )
+    return np.where(is_voltage, si_factor(unit), 1.0)
 
 
 def _picks(channels: Sequence[str], available: Sequence[str]) -> list[int]:

@@ -20,7 +20,7 @@ _TIME_OF = (
 )
 _TIME = r"times?|date|elapsed|clock|zeit|temps|tiempo|datum|uhrzeit"
 _TIME_IN = r"s|secs?|seconds|ms|millis\w*|us|µs|micros\w*|ns|min|utc|hz|elapsed|offset"
-_MARKER = r"markers?|triggers?|trig|stim|stimulus|stimulations?|events?|annotations?|labels?"
+_MARKER = r"marks?|markers?|triggers?|trig|stim|stimulus|stimulations?|events?|annotations?|labels?"
 _STATUS = r"status|battery|interpolated|validation|quality|cq|eq|hsi|impedance|rssi|checksum|flags?"
 # It must match a whole name, in lower-case words and without its numbers.
 _ROLE = re.compile(
@@ -35,17 +35,18 @@ _ROLE = re.compile(
         | digital (\s(ch|channel|in|input|out|output))? | not\sused|unused|reserved|head\s?band\son )""",
     re.VERBOSE,
 )
-_TYPE = re.compile(r"\b((?P<eog>[hvlri]?eog[hvlr]?)|(?P<ecg>ecg|ekg)|(?P<emg>emg)|(?P<eeg>eeg|exg))\b")
+_TYPE = re.compile(r"\b((?P<eog>[hvlri]?eog[hvlr]?|[lr]oc)|(?P<ecg>ecg|ekg)|(?P<emg>emg)|(?P<eeg>eeg|exg))\b")
 # Beside EEG these are other sensors or derived values. Alone they may be what the user came to separate.
 _AUXILIARY = re.compile(
     r"\b(aux\w*|acc[xyz]?|accel\w*|gyro\w*|mag[xyz]?|magnet\w*|quat\w*|mot|analog|other|ppg|pleth\w*|s[pa]o"
     r"|gsr|eda|resp\w*|temp|temperature|pulse|heart rate|photic|optics|pow|pm"
     r"|misc|etco|co wave|osat|pr|ibi|bursts|suppr|dc|\w*flow|cannula|thor\w*|chest|abd\w*|snor\w*"
-    r"|pos|position|light|delta|theta|alpha|beta|gamma)\b"
+    r"|pos|position|light|delta|theta|alpha|beta|gamma)\b|\$ a$"
 )
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 _UNIT_PREFIX = re.compile(r"\b(milli|micro|nano) ")
-_WORD = re.compile(r"[^\W\d_]+|#")
+_WORD = re.compile(r"[^\W\d_]+|#|\$(?=A\d)")  # Nihon Kohden's $A1 and $A2 are switches
+_BIPOLAR = re.compile(r"^(\w{2,4})-[a-z]{1,3}(\d\d?|z)(-\d)?$", re.IGNORECASE)
 _BRACKETED = re.compile(r"(?<=.)[(\[].*")
 
 
@@ -84,10 +85,18 @@ def classify(
     if len(eeg) > 1:
         in_volts = eeg.count("V") > 1
         for i, (kind, base) in enumerate(zip(kinds, bases, strict=True)):
-            has_other_unit = in_volts and kind in ("", "eeg") and base not in ("", "V")
+            has_other_unit = in_volts and base != "V" and (not kind or (kind == "eeg" and base))
             if not found[i] and (has_other_unit or any(map(_AUXILIARY.search, clues[i]))):
                 found[i] = "auxiliary"
     return found, kinds
+
+
+def known_type(stated: str) -> str:
+    """A type given as free text, if it tells anything: "ecg" for "EKG", "aux" for "AUX", none for "data"."""
+    text = words(stated[:80])
+    if match := _TYPE.search(text):
+        return _group(match)
+    return text if text == SIGNAL or _role([text]) or _AUXILIARY.search(text) else ""
 
 
 def _role(clues: Sequence[str]) -> str:
@@ -107,6 +116,7 @@ def _type(stated: str, text: str, is_electrode: bool) -> str:
 
 
 def _electrodes(names: Sequence[str]) -> np.ndarray:
+    names = [_BIPOLAR.sub(r"\1", name) for name in names]
     placed = ~np.isnan(positions(names)[:, 0])
     found = {name.lower() for name, known in zip(names, placed, strict=True) if known}
     # T1, P2 and the like also name temperatures and pressures, so they alone prove nothing.

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 _FACTORS = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}
 _PREFIXES = {"kilo": "k", "milli": "m", "micro": "u", "nano": "n", "pico": "p", "femto": "f"}
-_PREFIXES |= {"µ": "u", "\u03bc": "u", "\x83ê": "u"}  # the last is Shift JIS, from Nihon Kohden
+# Micro in two alphabets, then as UTF-8, Shift JIS and Latin-1 look when each is taken for another encoding.
+_PREFIXES |= dict.fromkeys(["µ", "\u03bc", "âµ", "\x83ê", "\ufffd"], "u")
 _UNIT = re.compile(
     rf"(?i:(?P<prefix>{'|'.join([*_PREFIXES, *_FACTORS])})[ _-]?)"
-    r"(?:(?P<V>(?i:v|volts?))|(?P<T>T|(?i:teslas?))|(?P<S>S|(?i:siemens)))(?P<per>/m)?"
+    r"(?:(?P<V>(?i:v|vol|volts?))|(?P<T>T|(?i:teslas?))|(?P<S>S|(?i:siemens)))(?P<per>/m)?"
 )
 
 
@@ -33,3 +34,11 @@ def si_factor(unit: str) -> float:
 def symbol(unit: str) -> str:
     """The short spelling that other programs understand: "uV" for "microvolts"."""
     return "".join(parse(unit))
+
+
+def evident_voltage(swing: float) -> str:
+    """The unit of a biosignal that usually swings this far from its level, or "" if that could be several.
+
+    Such signals swing by microvolts to a few millivolts, so only neighbouring units come close.
+    """
+    return "V" if swing < 0.003 else "mV" if swing < 0.3 else "µV" if 2 < swing < 3000 else ""

@@ -2,8 +2,8 @@
 
 Recordings   `reading` opens a file as a `recording.Recording`, and `writing` saves one, through `formats/`.
              `roles` and `selection` choose the channels, `clock` finds the rate and the gaps, and `extent`
-             measures what a writer must know first.
-Live input   `lsl/`, and `replay` for a recording.
+             measures what a writer must know first. `events` fits triggers and markers to the format.
+Live input   `lsl/`, with `lsl_channels` as for XDF, and `replay` for a recording.
 Our files    `checkpoint` and `saved_models` for models, `recorder` and `record_reader` for `--record`.
              Both kinds are made of `entries`.
 """

@@ -1,7 +1,7 @@
 """What a writer must know before it starts: where a recording has rows, and each column's range."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from streamica.io.recording import Column, Piece, Recording, piece_rows
 
 Span = tuple[int, int]  # a first sample index, and the one after the last
 
-_FREE_PADDING = 2**25  # values; longer gaps are filled only if the recording is as long
+_FREE_PADDING_BYTES = 2**28  # longer gaps are filled only if the recording is as long
 
 
 @dataclass
@@ -64,34 +64,44 @@ def _extend_spans(spans: list[Span], first: int, last: int) -> None:
     spans.append((first, last))
 
 
-def padding(recording: Recording, first: int, last: int) -> Iterator[Piece]:
-    """Rows of NaN from sample `first` up to `last`."""
+def without_gaps(recording: Recording, value_bytes: int = 8, length: int = 0) -> Iterator[Piece]:
+    """Every row from sample 0, and up to `length` at least, for formats that cannot skip time.
+
+    The gaps hold NaN. Only a trigger keeps its last value, since a return to that would be an event.
+    """
+    most = max(recording.expected_rows, _FREE_PADDING_BYTES // value_bytes // len(recording.columns))
+    given = dict.fromkeys((column.name for column in recording.passthrough), 0)
+    fillers = dict.fromkeys(given, np.nan)
     step = piece_rows(len(recording.columns))
-    for start in range(first, last, step):
-        rows = min(step, last - start)
-        others = {
-            c.name: np.full(round(rows * (c.rate or recording.sample_rate) / recording.sample_rate), np.nan)
-            for c in recording.passthrough
-        }
-        yield Piece(start, np.full((rows, len(recording.signals)), np.nan), others)
 
+    def padding(first: int, last: int) -> Iterator[Piece]:
+        for start in range(first, last, step):
+            end, others = min(start + step, last), {}
+            for c in recording.passthrough:
+                due = round(end * (c.rate or recording.sample_rate) / recording.sample_rate)
+                others[c.name] = np.full(max(0, due - given[c.name]), fillers[c.name])
+                given[c.name] += len(others[c.name])
+            yield Piece(start, np.full((end - start, len(recording.signals)), np.nan), others)
 
-def without_gaps(recording: Recording) -> Iterator[Piece]:
-    """Every row from sample 0, with NaN in the gaps, for formats that cannot skip time."""
     end = padded = 0
     for piece in recording.pieces():
         padded += piece.start - end
-        if padded > max(recording.expected_rows, _FREE_PADDING // len(recording.columns)):
+        if padded > most:
             raise InputError(
                 f"the gaps in {recording.path.name} last over {padded / recording.sample_rate:.0f} s, and "
-                "this format would have to fill them. Write .edf, .bdf or .csv."
+                "this format would have to fill them. Write .csv."
             )
-        yield from padding(recording, end, piece.start)
+        yield from padding(end, piece.start)
         yield piece
         end = piece.end
+        for column in recording.passthrough:
+            given[column.name] += len(values := piece.others[column.name])
+            if column.is_trigger and len(values):
+                fillers[column.name] = values[-1]
+    yield from padding(end, length)
 
 
 def nameless_columns(recording: Recording, path: Path) -> list[Column]:
     """What a format with no names can hold. Only its place in a like file tells a pass-through column."""
     is_alike = recording.path.suffix.lower() == path.suffix.lower()
-    return list(recording.columns if is_alike else recording.signals)
+    return [replace(column, unit="") for column in (recording.columns if is_alike else recording.signals)]

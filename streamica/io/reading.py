@@ -54,6 +54,7 @@ def open_recording(
         found,
         columns=tuple(_rated(column, own_rate, stretch) for column in columns),
         sample_rate=float(rate),
+        notes=(*found.notes, *found.omissions),
         read=partial(_unpadded_pieces, found, sorted(skips)),
         annotations=tuple(
             replace(note, onset=note.onset * stretch, duration=note.duration * stretch)

@@ -1,7 +1,7 @@
 """A recording of any format: its columns, its annotations, and its rows read piece by piece."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,17 @@ class Column:
     rate: float | None = None  # only where the format gives each channel its own
     position: tuple[float, float, float] | None = None  # metres, in MNE's head frame
     edf_header: Mapping[str, str] = field(default_factory=dict)
+    has_flags: bool = False  # BioSemi keeps the amplifier's state in the bits above a trigger's code
+
+    @property
+    def is_trigger(self) -> bool:
+        """Whether the values are event codes, which have no unit."""
+        return self.role == "marker" or (bool(self.role) and self.name.lower() == "status")
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether this is a signal, separated or not."""
+        return self.role in ("", "not selected", "bad")
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,7 @@ class Annotation:
     onset: float
     duration: float
     text: str
+    channels: tuple[str, ...] = ()  # if it concerns only these
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +84,13 @@ class Recording:
     expected_rows: int  # exact but for text, whose length is only known once it is read
     annotations: tuple[Annotation, ...] = ()
     notes: tuple[str, ...] = ()  # what was decided, for `inspect`
+    # What the file holds and the recording does not. Reading the rows may find more.
+    omissions: list[str] = field(default_factory=list)
     has_roles: bool = False  # the reader has weighed the columns' names against their values
-    started: datetime | None = None
+    started: datetime | None = None  # at the first row
+    first_sample: int = 0  # FIF numbers events from the start of the acquisition, which may be earlier
+    subject: Mapping[str, Any] = field(default_factory=dict)  # as MNE's "subject_info"
+    passband: tuple[float, float] = (0.0, 0.0)  # of the filters already applied, in Hz; 0 for no edge
     companions: tuple[Path, ...] = ()  # other files that hold part of it
     edf_header: Mapping[str, str] = field(default_factory=dict)
     mne_info: Any = None  # where MNE read the file; it holds what a FIF must keep, such as sensor positions
@@ -97,6 +114,20 @@ class Recording:
     def blocks(self, size: int) -> Iterator[Block]:
         """Float64 blocks of `size` samples, or fewer before a gap and at the end. Missing values are NaN."""
         return reblock(self.pieces(), size)
+
+    def rescaled(self, factors: Mapping[str, float], columns: Sequence[Column]) -> "Recording":
+        """With the named columns multiplied by `factors`, after which `columns` describes them all."""
+        gains = np.array([factors.get(column.name, 1.0) for column in self.signals])
+
+        def scaled(piece: Piece) -> Piece:
+            others = {name: v * factors[name] if name in factors else v for name, v in piece.others.items()}
+            return Piece(piece.start, piece.samples * gains, others)
+
+        return replace(
+            self,
+            columns=tuple(columns),
+            read=lambda _: map(scaled, self.pieces()) if factors else self.pieces(),
+        )
 
     def values(self, piece: Piece) -> dict[str, np.ndarray]:
         """Every column of a piece, by name and in the file's order."""

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamica.io.clock import unix_unit
+from streamica.io.clock import fit_counter, unix_unit
 from streamica.io.recording import Column
 from streamica.roles import BIOSIGNALS, classify
-
-_MOST_VOLTS = 0.005  # EEG that swings more than this is in microvolts
+from streamica.units import evident_voltage
 
 
 def by_name(columns: Sequence[Column]) -> list[Column]:
@@ -21,13 +20,6 @@ def by_name(columns: Sequence[Column]) -> list[Column]:
     ]
 
 
-def lsl_column(label: str, unit: str, kind: str) -> Column:
-    """A channel as LSL describes it, in an XDF file or live."""
-    kind = kind.lower()
-    role = "marker" if kind in ("stim", "trigger", "marker", "markers") else ""
-    return Column(label, unit, kind if kind in BIOSIGNALS else "", role)
-
-
 def by_values(values: np.ndarray, may_be_time: bool = False) -> str:
     """The role that a column's values give away: "empty", "constant", "counter", "time", "marker" or none."""
     values = values[np.isfinite(values)]
@@ -36,18 +28,21 @@ def by_values(values: np.ndarray, may_be_time: bool = False) -> str:
     low, high = values.min(), values.max()
     if low == high:
         return "constant"
-    if low < 0 and values[0] != low:  # as most signals are; a time may be negative, but starts at its least
+    is_whole = bool((values == np.rint(values)).all())
+    if low < 0 and values[0] != low and not is_whole:  # a time may be negative, but starts at its least
         return ""
     steps = np.diff(values)
-    is_count = low >= 0 and bool((values == np.rint(values)).all())
     advances = values[-1] > values[0] and _share(steps >= 0) > 0.97
     if advances and (unit := unix_unit(low)) and unit == unix_unit(high):
         return "time"
-    if is_count and (_share(steps == 1) > 0.8 or _share(steps == 2) > 0.95):
-        return "counter"
-    if advances and (_share(steps > 0) > 0.02 if may_be_time else _is_steady(steps)):
+    counter = fit_counter(values) if is_whole and _share(steps < 0) < 0.35 else None
+    # Steady steps of 4 may be milliseconds, and so may those of a first column that starts again.
+    is_count = counter and ((counter.step <= 2 and counter.rows == 1) or (counter.period and not may_be_time))
+    if advances and not is_count and (_share(steps > 0) > 0.02 if may_be_time else _is_steady(steps)):
         return "time"
-    if not is_count or len(values) < 50:
+    if counter:
+        return "counter"
+    if not is_whole or low < 0 or len(values) < 50:
         return ""
     is_stepwise = _share(steps != 0) < 0.02 and len(np.unique(values)) <= 16
     return "marker" if high == 1 or _share(values == 0) > 0.9 or is_stepwise else ""
@@ -72,9 +67,9 @@ def _is_steady(steps: np.ndarray) -> bool:
 def with_eeg_units(columns: list[Column], swings: list[float]) -> list[Column]:
     """Text exports rarely state that they hold microvolts, and MNE would assume volts. The size tells."""
     unstated = [swing for c, swing in zip(columns, swings, strict=True) if _is_biosignal(c) and not c.unit]
-    unit = "µV" if unstated and np.median(unstated) > _MOST_VOLTS else "V"
+    unit = (evident_voltage(float(np.median(unstated))) if unstated else "") or "µV"
     return [replace(c, unit=unit) if _is_biosignal(c) and not c.unit else c for c in columns]
 
 
 def _is_biosignal(column: Column) -> bool:
-    return column.type in BIOSIGNALS and not column.role
+    return column.type in BIOSIGNALS and column.is_measured

@@ -16,7 +16,7 @@ def holds_model(path: Path) -> bool:
 
 
 def save_model(checkpoint: Checkpoint, path: Path) -> None:
-    with staged(path) as temporary:
+    with staged(path, private=True) as temporary:
         temporary.write_bytes(encode(checkpoint))
 
 

@@ -10,6 +10,8 @@ from streamica.errors import InputError
 from streamica.io.recording import Column
 from streamica.io.roles import by_name
 
+_NAMED_ROLES = ("time", "counter", "marker")  # name a column that has no name, so that it keeps its role
+
 
 def choose_columns(
     source: str, columns: Sequence[Column], channels: Sequence[str] | None, has_roles: bool = False
@@ -28,7 +30,7 @@ def _with_unique_names(columns: Sequence[Column]) -> list[Column]:
     taken, seen = {column.name for column in columns}, set()
     unique = []
     for number, column in enumerate(columns, 1):
-        name = stem = column.name or (column.role if column.role in ("time", "counter") else f"ch{number}")
+        name = stem = column.name or (column.role if column.role in _NAMED_ROLES else f"ch{number}")
         copy = 1
         while name in seen or (name != column.name and name in taken):
             copy += 1

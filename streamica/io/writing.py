@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamica.errors import InputError, import_extra
+from streamica.io.events import with_plain_triggers, with_text_as_annotations
 from streamica.io.formats.edf.writer import write_edf
 from streamica.io.formats.fif_writer import write_fif
 from streamica.io.formats.npy import write_npy
@@ -58,7 +59,7 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def staged(path: Path, private: bool = False) -> Iterator[Path]:
     """A place to write `path`, which takes the real name only once it is complete and on disk."""
     try:
         # A folder, because MNE splits a large FIF into several files that name each other.
@@ -67,6 +68,8 @@ def staged(path: Path) -> Iterator[Path]:
             for part in sorted(Path(folder).iterdir(), key=lambda part: part.name == path.name):
                 with part.open("r+b") as file:
                     os.fsync(file.fileno())
+                if private:
+                    part.chmod(0o600)
                 part.replace(path.with_name(part.name))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}.") from error
@@ -77,9 +80,22 @@ def write_recording(recording: Recording, path: Path) -> list[str]:
     check_format(recording, path)
     check_targets([path], [recording.path, *recording.companions])
     suffix = path.suffix.lower()
+    if suffix != ".bdf":
+        # BioSemi's codes have 16 bits. MNE reads one more from a BDF, so a FIF gives it the same events.
+        recording = with_plain_triggers(recording, 17 if suffix == ".fif" else 16, suffix != ".edf")
+    if suffix in (".edf", ".bdf", ".fif"):
+        recording = with_text_as_annotations(recording)
     with staged(path) as temporary:
-        written = {column.name for column in WRITERS[suffix](recording, temporary)}
+        written = {column.name: column for column in WRITERS[suffix](recording, temporary)}
     lost = [repr(column.name) for column in recording.columns if column.name not in written]
+    if suffix != ".bdf":
+        lost += [f"the amplifier's flags in {c.name!r}" for c in written.values() if c.has_flags]
     if recording.annotations and suffix in (".npy", ".wav"):
         lost.append("the annotations")
-    return [f"{path.name} cannot hold {', '.join(lost)}."] if lost else []
+    units = {(column.unit, written[column.name].unit) for column in recording.signals}
+    if dropped := sorted(unit for unit, kept in units if unit and not kept):
+        lost.append(f"the units ({', '.join(dropped)})")
+    remarks = [f"{path.name} cannot hold {', '.join(lost)}."] if lost else []
+    return remarks + [
+        f"No unit is stated, so {kept} is assumed." for unit, kept in units if kept and not unit
+    ]

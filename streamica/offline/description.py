@@ -40,7 +40,7 @@ def describe(recording: Recording) -> dict[str, Any]:
         "incomplete_samples": sum(end - start for start, end in extent.missing),
         "annotations": len(recording.annotations),
         "columns": columns,
-        "notes": list(recording.notes),
+        "notes": list(dict.fromkeys([*recording.notes, *recording.omissions])),
     }
 
 

@@ -46,6 +46,6 @@ def export_ica(job: Job, progress: Progress) -> list[str]:
         replace(saved.model, channels=tuple(info["ch_names"])), info, [column.unit for column in columns]
     )
     ica.exclude = removed_rows(saved.info, saved.model, job.settings.remove)
-    with staged(job.output) as temporary:
+    with staged(job.output, private=True) as temporary:
         ica.save(temporary, verbose="error")
     return [*remarks, f"Wrote {job.output}, with {ica.n_components_} components and exclude = {ica.exclude}."]

@@ -15,9 +15,9 @@ from streamica.io.saved_models import holds_several_models, load_model, save_mod
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
+from streamica.offline.saved import fitted, in_order
 from streamica.records import Event, Model
 from streamica.settings import Settings
-from streamica.units import si_factor
 
 _MOST_EVENTS = 8
 
@@ -44,7 +44,9 @@ class Job:
 
 def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     """Do the job, and tell in sentences what came of it."""
-    recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
+    # Unless the folder holds several models, --stream names the recording's stream.
+    saved = job.model and load_model(job.model, job.stream if holds_several_models(job.model) else None)
+    recording = stored = _opened(job, saved.info.channels if saved else ())
     check_format(recording, job.output)
     check_targets(job.targets, [job.path, *recording.companions, *filter(None, [job.model])])
     remove = job.settings.remove or ((EYE,) if job.cleans and is_eeg(recording) else ())
@@ -54,16 +56,26 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
             "of components from `streamica separate --report`."
         )
     events: tuple[Event, ...] = ()
-    if job.model:
-        model = _saved_model(job.model, job.stream, recording)
+    factors: dict[str, float] = {}
+    if job.model and saved:
+        model, (recording, factors) = saved.model, fitted(stored, saved, job.model.name)
     else:
         settings = job.settings.model_copy(update={"remove": remove})
         model, events = learn(with_progress(recording, "learning", progress), settings)
     removed = removed_rows(recording.info, model, remove)
     source = with_progress(recording, "writing", progress)
-    result = cleaned_of(source, model, remove) if job.cleans else sources_of(source, model)
+    if job.cleans:
+        undoing = {name: 1 / factor for name, factor in factors.items()}
+        result = in_order(cleaned_of(source, model, remove), stored.info.channels)
+        result = result.rescaled(undoing, stored.columns)
+    else:
+        result = sources_of(source, model)
     with one_blas_thread():
-        remarks = [*describe_fit(recording, model, events), *write_recording(result, job.output)]
+        losses = write_recording(result, job.output)
+    remarks = [*describe_fit(recording, model, events), *losses]
+    if factors:
+        listed = ", ".join(f"{factor:g}" for factor in sorted(set(factors.values())))
+        remarks.append(f"The model has other units, so it was given the values times {listed}.")
     if job.cleans:
         remarks.append(describe_removal(model, removed, remove))
     if job.save_model:
@@ -73,6 +85,15 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
 
         write_report(with_progress(recording, "reporting", progress), model, remove, remarks, job.report)
     return [*remarks, f"Wrote {', '.join(map(str, job.targets))}."]
+
+
+def _opened(job: Job, modelled: tuple[str, ...]) -> Recording:
+    """Without --channels, a saved model chooses them."""
+    recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
+    is_there = {column.name for column in recording.columns}.issuperset(modelled)
+    if modelled and is_there and not job.channels and modelled != recording.info.channels:
+        return open_recording(job.path, modelled, job.sample_rate, job.stream)
+    return recording
 
 
 def is_eeg(recording: Recording) -> bool:
@@ -95,21 +116,6 @@ def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event,
     if solution.model is None:
         raise InputError(f"cannot separate {name}: {solution.events[-1].message.rstrip('.')}.")
     return solution.model, solution.events
-
-
-def _saved_model(path: Path, stream: str | None, recording: Recording) -> Model:
-    saved = load_model(path, stream if holds_several_models(path) else None)  # else it names the recording's
-    if saved.info.channels != recording.info.channels:
-        raise InputError(
-            f"{path.name} is a model of the channels {list(saved.info.channels)}, but {recording.path.name} "
-            f"has {list(recording.info.channels)}. Pass --channels, or leave out --model."
-        )
-    units = zip(saved.info.units, recording.info.units, strict=False)  # either may state none
-    if any(si_factor(learnt) != si_factor(found) for learnt, found in units):
-        raise InputError(
-            f"{path.name} was learnt in other units than {recording.path.name} has. Leave out --model."
-        )
-    return saved.model
 
 
 def with_progress(recording: Recording, doing: str, progress: Progress) -> Recording:
@@ -135,7 +141,7 @@ def describe_fit(recording: Recording, model: Model, events: tuple[Event, ...]) 
     told = [f"At {e.sample / rate:.1f} s: {e.message}." for e in events if e.kind != "state"]
     if len(told) > _MOST_EVENTS:
         told[_MOST_EVENTS:] = [f"There were {len(told) - _MOST_EVENTS} more such events."]
-    return remarks + told
+    return remarks + recording.omissions + told
 
 
 def describe_removal(model: Model, rows: list[int], remove: tuple[int | str, ...]) -> str:

@@ -41,7 +41,7 @@ def write_report(
     page = templates.get_template("report.html").render(
         recording=recording,
         model=model,
-        remarks=[*remarks, *recording.notes],
+        remarks=list(dict.fromkeys([*remarks, *recording.notes])),
         seconds=seen.end / rate,
         removed=len(removed),
         excerpt={"first": first_s, "last": last_s, "ticks": _ticks(first_s, last_s, 6)},

@@ -42,3 +42,17 @@ def test_a_clock_that_steps_back_keeps_its_rate():
 
 def test_timestamps_supply_the_turns_that_a_counter_missed():
     assert merge_gaps({10: 520, 900: 256}, {10: 5, 500: 1}, 256) == {10: 517, 500: 1, 900: 256}
+
+
+@pytest.mark.parametrize("jitter_s", [0, 0.001])
+@pytest.mark.parametrize("speed", [2, 400])
+@pytest.mark.parametrize("stall_s", [0.3, 2, 5, 20])
+@pytest.mark.parametrize("lost", [0, 500])
+def test_a_stall_is_a_gap_only_as_far_as_its_burst_does_not_catch_up(stall_s, speed, jitter_s, lost):
+    true = (np.arange(25_000) + lost * (np.arange(25_000) >= 4000)) / 250
+    queued = true[4000] + stall_s + np.arange(-4000, 21_000) / 250 / speed
+    times = np.where(np.arange(25_000) >= 4000, np.maximum(true, queued), true)
+    times = np.maximum.accumulate(1.7e9 + times + np.random.default_rng(0).exponential(jitter_s, 25_000))
+    clock = fit_clock(times)
+    assert clock.rate(1) == 250
+    assert clock.gaps(times) == ({4000: pytest.approx(lost, abs=2)} if lost else {})

@@ -18,7 +18,7 @@ from streamica.io.lsl import Outlets, open_lsl
 from streamica.io.record_reader import read_takes
 from streamica.net.sockets import DEFAULT_PUBLISH
 from streamica.net.subscriber import fetch_status
-from streamica.records import StreamInfo
+from streamica.records import StreamInfo, numbered_channels
 from tests.isolation import assert_isolated, can_isolate, run_isolated
 
 RATE = 100.0
@@ -159,6 +159,32 @@ def outlets_keep_metadata_stamps_and_columns():
     np.testing.assert_equal(sources.pull_chunk(60, 3), ([[10, 11, 12], [10, 0, 12], [10, 17, 12]], [2, 3, 4]))
 
 
+def the_streams_type_and_scaling_factor_are_used():
+    import pylsl
+
+    described = pylsl.StreamInfo("raw", "EEG", 3, RATE, "int16")
+    channels = described.desc().append_child("channels")
+    for label in ("E1", "E2", "Counter"):
+        channels.append_child("channel").append_child_value("label", label).append_child_value(
+            "scaling_factor", "0.5"
+        )
+    outlet = pylsl.StreamOutlet(described)
+    info, blocks = open_lsl("raw")
+    assert (info.channels, info.types) == (("E1", "E2"), ("eeg", "eeg"))
+    outlet.push_chunk([[7, 7, 7]])
+    assert take(blocks, 1)[1] == 3.5
+    _outlets = Outlets(StreamInfo(("Fp1", "Cz"), RATE, "untyped"), cleaned=True, sources=False)
+    assert reader("untyped-cleaned").info(60).type() == "EEG"
+
+
+def a_closed_outlet_still_delivers_its_queue():
+    outlets = Outlets(StreamInfo(numbered_channels(64), 500.0, "last"), cleaned=True, sources=False)
+    inlet = reader("last-cleaned")
+    outlets.push(np.ones((20_000, 64)), None, (), None)
+    outlets.close()
+    assert len(inlet.pull_chunk(20, 20_000)[1]) == 20_000
+
+
 def the_daemon_cleans_a_device_that_restarts():
     names, samples, _ = simulate.eeg(8, RATE, 60, np.random.default_rng(0))
     samples, stamps = samples.astype(np.float32), 1000 + np.arange(len(samples)) / RATE
@@ -194,6 +220,8 @@ SCENARIOS = [
     a_restarted_device_is_found_again,
     a_frozen_device_gives_way_to_its_successor,
     outlets_keep_metadata_stamps_and_columns,
+    the_streams_type_and_scaling_factor_are_used,
+    a_closed_outlet_still_delivers_its_queue,
     the_daemon_cleans_a_device_that_restarts,
 ]
 
@@ -202,6 +230,14 @@ SCENARIOS = [
 def test_lsl(scenario, require, tmp_path):
     require(can_isolate(), "needs network namespaces, unshare and ip")
     run_isolated(__file__, scenario.__name__, folder=tmp_path)
+
+
+def test_pylsl_without_liblsl_is_one_line(tmp_path, monkeypatch):
+    (tmp_path / "pylsl.py").write_text("raise RuntimeError('LSL binary library file was not found.\\nSee')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pylsl", raising=False)
+    with pytest.raises(StreamicaError, match=r"cannot load: LSL binary library file was not found\. See"):
+        open_lsl("cap")
 
 
 if __name__ == "__main__":

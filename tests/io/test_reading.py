@@ -16,6 +16,7 @@ from streamica.errors import InputError, MissingExtraError
 from streamica.io.reading import open_recording
 from streamica.io.recording import reblock
 from streamica.records import Block
+from tests.io.xdf_files import xdf_file, xdf_stream
 
 OPENBCI = "eeg/OpenBCI_GUI-v6-blinks-jawClench-alpha.txt"
 
@@ -204,3 +205,83 @@ def test_reblocking_keeps_every_sample_at_its_index(shape, size):
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         assert block.samples[:, 0].tolist() == list(range(block.start, block.end))
         assert len(block.samples) == size or following is None or following.start > block.end
+
+
+def small_edf(path, *others):
+    noise = np.random.default_rng(0).normal(size=(2, 400))
+    eeg = [
+        edfio.EdfSignal(v, 100, label=n, physical_dimension="uV")
+        for v, n in zip(noise, ("FP1-F7", "F7-T7"), strict=True)
+    ]
+    edfio.Edf([*eeg, *others]).write(path)
+    return path.read_bytes()
+
+
+def test_an_edf_header_says_where_the_samples_end_and_may_misstate_its_version(tmp_path):
+    path = tmp_path / "a.edf"
+    content = small_edf(path)
+    expected = samples_of(open_recording(path))
+    path.write_bytes(b"03.04.21" + content[8:] + bytes(5000))
+    np.testing.assert_array_equal(samples_of(open_recording(path)), expected)
+    assert "5000 bytes" in open_recording(path).notes[0]
+    path.write_bytes(content[:236] + b"-1      " + content[244:])
+    np.testing.assert_array_equal(samples_of(open_recording(path)), expected)
+    path.write_bytes(b"GDF 2.20" + bytes(5000))
+    with pytest.raises(InputError, match=r"version field is 'GDF 2\.20'"):
+        open_recording(path)
+
+
+def test_only_the_electrodes_of_a_clinical_edf_are_separated(tmp_path):
+    others = {"ECG EKG": "mV", "POL DC01": "mV", "POL $A1": "mV", "EEG Mark1": "uV", "PHOTIC-REF": "uV"}
+    others |= {"SpO2": "%", "HR": "bpm", "Flow": "uV", "IBI": "", "POL X9": "", "Patient Event": ""}
+    ramp = np.linspace(0, 1, 400)
+    small_edf(
+        tmp_path / "a.edf",
+        *(edfio.EdfSignal(ramp, 100, label=n, physical_dimension=u) for n, u in others.items()),
+    )
+    assert open_recording(tmp_path / "a.edf").info.channels == ("FP1-F7", "F7-T7", "ECG EKG")
+
+
+@pytest.mark.parametrize("stored", ["scaled codes", "codes under a wrong scale"])
+def test_an_edf_status_channel_gives_its_codes(tmp_path, stored):
+    codes = np.repeat([0, 7, 0, 201], 100)
+    if stored == "scaled codes":
+        status = edfio.EdfSignal(codes.astype(float), 100, label="Status", physical_range=(0, 1000))
+    else:
+        status = edfio.EdfSignal(codes / 10, 100, label="Status", physical_range=(-3276.8, 3276.7))
+    small_edf(tmp_path / "a.edf", status)
+    np.testing.assert_array_equal(next(open_recording(tmp_path / "a.edf").pieces()).others["Status"], codes)
+
+
+def test_a_renamed_brainvision_recording_is_read_from_the_headers_namesakes(data, tmp_path):
+    for suffix in ("vhdr", "eeg", "vmrk"):
+        shutil.copyfile(data / f"formats/test.{suffix}", tmp_path / f"new.{suffix}")
+    original, renamed = open_recording(data / "formats/test.vhdr"), open_recording(tmp_path / "new.vhdr")
+    np.testing.assert_array_equal(samples_of(renamed), samples_of(original))
+    assert renamed.annotations == original.annotations != ()
+    (tmp_path / "new.vmrk").unlink()
+    assert open_recording(tmp_path / "new.vhdr").notes == ("The marker file test.vmrk is missing.",)
+    (tmp_path / "new.eeg").unlink()
+    with pytest.raises(InputError, match=r"DataFile=test\.eeg"):
+        open_recording(tmp_path / "new.vhdr")
+
+
+def test_xdf_markers_are_placed_by_the_smoothed_clock_and_only_within_the_recording(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = np.delete(np.arange(10_000), slice(5000, 5300))
+    stamps = 100 + rows / 250.02 + rng.normal(0, 0.003, len(rows))
+    eeg = xdf_stream(1, "EEG", 250, "int16", stamps, np.full((len(rows), 2), 30), scaling_factor=0.1)
+    cues = np.array([-900, 1000, 4000, 7000, 20_000])
+    markers = xdf_stream(2, "Markers", 0, "string", 100 + cues / 250.02, [["cue"]] * 5)
+    held = [["go" if 20 <= i < 23 else ""] for i in range(100)]
+    sampled = xdf_stream(3, "Markers", 10, "string", 100 + np.arange(100) / 10, held)
+    (tmp_path / "a.xdf").write_bytes(xdf_file(eeg, markers, sampled))
+    recording = open_recording(tmp_path / "a.xdf")
+    assert [note.text for note in recording.annotations] == ["go", "cue", "cue", "cue"]
+    lost = runs_of(recording)[1][0] - 5000
+    assert lost == pytest.approx(300, abs=1)
+    expected = np.array([500, 1000, 4000, 6700 + lost]) / 250
+    np.testing.assert_allclose([note.onset for note in recording.annotations], expected, atol=3e-4)
+    assert "left out: 2" in recording.notes[-1]
+    assert recording.info.types == ("eeg", "eeg")
+    np.testing.assert_allclose(samples_of(recording), 3)

@@ -166,6 +166,12 @@ SPELLINGS = {
     "held sensor with no header": table("{t:.3f},{a},{b},{c},{held}", ""),
     "sparse sensor": table("{t:.3f},{a},{b},{c},{sparse}", "time,a,b,c,d\n"),
     "held score beside EEG": table("{t:.3f},{a},{b},{c},{held}", "time,Fp1,Fp2,Cz,Mellow\n"),
+    "an unnamed column that begins late": "\n".join(
+        line + ",0" * (i > 12) for i, line in enumerate(PLAIN.splitlines())
+    ),
+    "a flag that flickers": "\n".join(
+        line + (",high" if ",-" in line else ",low") for line in PLAIN.splitlines()
+    ),
     "old openbci": table(
         "{turn}, {a}, {b}, {c}, 0.000, {date:%H:%M:%S.%f}, {unix_ms}",
         "%OpenBCI Raw EEG Data\n%Sample Rate = 250.0 Hz\n%First Column = SampleIndex\n",
@@ -339,3 +345,67 @@ def test_small_chunks_change_neither_samples_nor_line_numbers(read, monkeypatch,
     assert len(read(SPELLINGS["text column"])[1][0].samples) == ROWS
     with pytest.raises(InputError, match="line 500 "):
         read("\ufeff" + with_line(SPELLINGS["comments inside"], 500, "2,x,1,1").replace("\n", line_end))
+
+
+@pytest.mark.parametrize("chunk_bytes", [2**21, 4000])
+@pytest.mark.parametrize(
+    ("row", "head"),
+    [
+        ("{turn},{a},{b},{c},{unix:.4f}", "Sample Index,a,b,c,Timestamp\n"),
+        ("{turn}\t{a}\t{b}\t{c}\t{unix:.4f}", ""),
+        ("{t:.3f},{a},{b},{c}", "time,a,b,c\n"),
+        ("{turn},{a},{b},{c}", "# fs=250\ncounter,a,b,c\n"),
+    ],
+)
+def test_a_repeated_row_is_read_once(read, monkeypatch, row, head, chunk_bytes):
+    monkeypatch.setattr(cells, "_CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(cells, "_CHUNK_BYTES_A_COLUMN", 0)
+    lines = table(row, "").splitlines(keepends=True)
+    recording, (block,) = read(head + "".join(line * (1 + (i >= 300)) for i, line in enumerate(lines)))
+    assert recording.sample_rate == 250
+    np.testing.assert_allclose(block.samples, VALUES, rtol=1e-14)
+    assert "read once" in recording.omissions[0]
+
+
+def test_equal_rows_under_a_coarse_clock_are_all_samples(read):
+    lines = (f"{i // 10 / 25},{VALUES[i // 2, 0]},{VALUES[i // 2, 1]}" for i in range(ROWS))
+    assert read("time,a,b\n" + "\n".join(lines), sample_rate=250)[1][0].end == ROWS
+
+
+@pytest.mark.parametrize("name", ["counter", "x"])
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda i: 3 * i % 256,
+        lambda i: 4 * i,
+        lambda i: 10 * i % 1000,
+        lambda i: (i + 128) % 256 - 128,
+        lambda i: i // 5 % 64,
+    ],
+)
+def test_a_counter_of_any_step_passes_through_and_shows_lost_rows(read, name, count):
+    lines = (f"{a},{b},{c},{count(i)}" for i, (a, b, c) in enumerate(VALUES) if not 400 <= i < 410)
+    recording, blocks = read(f"a,b,c,{name}\n" + "\n".join(lines), sample_rate=250)
+    assert recording.info.channels == ("a", "b", "c")
+    assert [(block.start, block.end) for block in blocks] == [(0, 400), (410, 600)]
+
+
+@pytest.mark.parametrize("tags", [("turn", "tilt"), ("1", "2")])
+@pytest.mark.parametrize("longest_turn", [4, 12])
+def test_rows_of_several_sensors_in_uneven_turns_are_refused(read, tags, longest_turn):
+    rng = np.random.default_rng(0)
+    sensors = np.repeat(np.arange(200) % 2, rng.integers(1, longest_turn + 1, 200))
+    walks = rng.normal(size=(2, len(sensors), 3)).cumsum(axis=1)
+    lines = (f"{tags[s]}," + ",".join(f"{v:.3f}" for v in walks[s, i]) for i, s in enumerate(sensors))
+    with pytest.raises(InputError, match="take turns"):
+        read("\n".join(lines), sample_rate=50)
+
+
+def test_an_easy_file_takes_its_names_from_the_info_file(read, tmp_path):
+    text = table("{a}\t{b}\t{c}\t{a}\t{b}\t{c}\t0\t{unix_ms}", "")
+    with pytest.raises(InputError, match=r"cap\.info"):
+        read(text, "cap.easy")
+    (tmp_path / "cap.info").write_text("EEG montage:\n\tChannel 1: P7\n\tChannel 2: P4\n\tChannel 3: Cz\n")
+    info = read(text, "cap.easy")[0].info
+    assert (info.channels, info.units, info.sample_rate) == (("P7", "P4", "Cz"), ("nV",) * 3, 250)
+    assert len(read(table("{a}\t" * 11 + "0\t{unix_ms}", ""), "bare.easy")[0].info.channels) == 8

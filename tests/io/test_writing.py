@@ -6,6 +6,7 @@ from pathlib import Path
 import edfio
 import mne
 import numpy as np
+import pyedflib
 import pytest
 import soundfile
 
@@ -15,6 +16,8 @@ from streamica.io.recording import Annotation, Column, Piece, Recording
 from streamica.io.writing import write_recording
 
 NOISE = np.random.default_rng(0).laplace(size=(1009, 3))
+SLOW_HEADER = dict.fromkeys(["transducer", "prefilter", "reserved"], "") | {"samples": "10"}
+SLOW_HEADER |= {"physical_min": "0", "physical_max": "255", "digital_min": "0", "digital_max": "255"}
 
 
 def made(samples=NOISE, rate=256.0, names="abc", runs=None, **fields):
@@ -93,7 +96,7 @@ def test_edf_marks_missing_values(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["eeg/S001R01.edf", "formats/edfPlusD.edf", "formats/test_utf8_annotations.edf", "formats/test.bdf"],
+    ["eeg/S001R01.edf", "formats/test_utf8_annotations.edf", "formats/test.bdf"],
 )
 def test_edf_comes_back_bit_for_bit(data, tmp_path, name):
     read = edfio.read_bdf if name.endswith("bdf") else edfio.read_edf
@@ -226,3 +229,75 @@ def test_an_edf_whose_digital_range_has_decimals_can_be_written_again(tmp_path):
     )
     write_recording(open_recording(tmp_path / "in.edf"), tmp_path / "out.edf")
     assert (tmp_path / "out.edf").read_bytes() == content
+
+
+@pytest.mark.parametrize("rate", [250.0, 256.0, 160.0, 500.0, 1000.0, 100.0, 2048.0])
+def test_an_edf_of_any_length_has_the_exact_rate(tmp_path, rate):
+    for length in range(990, 1010):
+        write_recording(made(NOISE[:length], rate), tmp_path / "out.edf")
+        assert mne.io.read_raw_edf(tmp_path / "out.edf", verbose="error").info["sfreq"] == rate
+        assert contents(open_recording(tmp_path / "out.edf"))[0] == [(0, length)]
+
+
+def test_edf_records_keep_to_the_specified_size(tmp_path):
+    notes = tuple(Annotation(i / 500, 0, "a long remark " * 9) for i in range(500))
+    wide = made(np.resize(NOISE, (2000, 30)), 1000.0, [f"e{i}" for i in range(30)], annotations=notes)
+    for name, read in (("out.edf", edfio.read_edf), ("out.bdf", edfio.read_bdf)):
+        write_recording(wide, tmp_path / name)
+        back = read(tmp_path / name)
+        assert (
+            (tmp_path / name).stat().st_size - back.bytes_in_header_record
+        ) / back.num_data_records <= 61_440
+        assert len(back.annotations) == 500
+
+
+@pytest.mark.parametrize(
+    ("unit", "volts"),
+    [("microvolt", 1e-6), ("Millivolts", 1e-3), ("\u03bcV", 1e-6), ("nV", 1e-9), ("volts", 1), ("uv", 1e-6)],
+)
+@pytest.mark.parametrize("suffix", [".edf", ".fif"])
+def test_mne_gets_volts_however_the_unit_is_spelt(tmp_path, unit, volts, suffix):
+    recording = replace(made(), columns=tuple(Column(name, unit, "eeg") for name in "abc"))
+    write_recording(recording, tmp_path / f"out{suffix}")
+    found = mne.io.read_raw(tmp_path / f"out{suffix}", verbose="error").get_data().T
+    np.testing.assert_allclose(found[: len(NOISE)] / volts, NOISE, atol=2e-4)
+
+
+def test_an_edf_with_gaps_and_a_slower_trigger_is_continuous_for_other_readers(data, tmp_path):
+    write_recording(open_recording(data / "formats/edfPlusD.edf"), tmp_path / "out.edf")
+    with pyedflib.EdfReader(str(tmp_path / "out.edf")) as reader:
+        assert reader.getFileDuration() == 20
+    codes = np.repeat([0.0, 9, 0, 0], 5)
+    pieces = [Piece(start, NOISE[:200], {"Trigger": codes}) for start in (0, 303)]
+    slow = Column("Trigger", role="marker", rate=10, edf_header=SLOW_HEADER)
+    recording = replace(made(rate=100.0), columns=(*made().columns, slow), read=lambda _: iter(pieces))
+    for suffix in (".edf", ".fif"):
+        write_recording(recording, tmp_path / f"slow{suffix}")
+        raw = mne.io.read_raw(tmp_path / f"slow{suffix}", preload=True, verbose="error")
+        events = mne.find_events(raw, verbose="error")
+        np.testing.assert_allclose(events[:, [0, 2]], [[50, 9], [353, 9]], atol=3)
+
+
+def test_a_biosemi_trigger_keeps_its_code_and_sample(data, tmp_path):
+    for suffix in (".fif", ".edf", ".bdf"):
+        write_recording(open_recording(data / "formats/test.bdf"), tmp_path / f"out{suffix}")
+        raw = mne.io.read_raw(tmp_path / f"out{suffix}", verbose="error")
+        assert mne.find_events(raw, verbose="error")[:, [0, 2]].tolist() == [[589, 128]]
+
+
+def test_text_markers_become_annotations(tmp_path):
+    cues = {10: "left", 50: "rest", 51: "rest", 52: "rest"}
+    rows = (f"{i / 100},{a},{b},{cues.get(i, '')}" for i, (a, b, _) in enumerate(NOISE))
+    (tmp_path / "in.csv").write_text("time,a,b,Marker\n" + "\n".join(rows))
+    write_recording(open_recording(tmp_path / "in.csv"), tmp_path / "out.edf")
+    assert edfio.read_edf(tmp_path / "out.edf").annotations == ((0.1, None, "left"), (0.5, 0.03, "rest"))
+
+
+def test_what_a_format_cannot_hold_or_must_assume_is_said(tmp_path):
+    stated, unstated = (tuple(Column(name, unit, "eeg") for name in "abc") for unit in ("nV", ""))
+    assert write_recording(replace(made(), columns=stated), tmp_path / "a.csv") == [
+        "a.csv cannot hold the units (nV)."
+    ]
+    for scale, unit in ((20, "µV"), (0.02, "mV"), (2e-5, "V")):
+        said = write_recording(replace(made(NOISE * scale), columns=unstated), tmp_path / "a.fif")
+        assert said == [f"No unit is stated, so {unit} is assumed."]

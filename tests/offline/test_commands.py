@@ -15,6 +15,7 @@ import pytest
 import scipy.signal
 from click.testing import CliRunner
 
+from streamica import simulate
 from streamica.cli import main
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.recorder import Recorder
@@ -263,3 +264,58 @@ def test_a_saved_model_and_a_state_folder_export_what_mne_can_plot(data, tmp_pat
         sources = ica.get_sources(mne.io.RawArray(volts, ica.info, verbose="error")).get_data()
         np.testing.assert_allclose(sources.T, np.load("out.npy"), atol=1e-6)
     assert len(ica.plot_components(show=False, verbose="error").axes) == 4
+
+
+NAMES, MICROVOLTS, _ = simulate.eeg(8, 250, 40, np.random.default_rng(0))
+
+
+def eeg_table(path, scale=1.0, unit=""):
+    table = pd.DataFrame(
+        MICROVOLTS * scale, columns=NAMES, index=pd.Index(np.arange(10_000) / 250, name="time")
+    )
+    header, rows = table.to_csv().split("\n", 1)
+    Path(path).write_text(f"{header}\n" + f"s{f',{unit}' * 8}\n" * bool(unit) + rows)
+
+
+@pytest.mark.parametrize("learnt_in", ["", "uV"])
+def test_a_model_cleans_the_same_in_any_known_or_evident_unit(learnt_in):
+    eeg_table("a.csv", unit=learnt_in)
+    run("clean", "a.csv", "-o", "a.npy", "--save-model", "a.model")
+    assert np.abs(np.load("a.npy") - MICROVOLTS).max() > 50
+    for scale, unit in ((1e-6, "V"), (1e-6, ""), (1e-3, "millivolts"), (1e3, "")):
+        eeg_table("b.csv", scale, unit)
+        run("clean", "b.csv", "-o", "b.npy", "--model", "a.model")
+        np.testing.assert_allclose(np.load("b.npy") / scale, np.load("a.npy"), atol=1e-6)
+    pd.read_csv("b.csv").iloc[:, ::-1].to_csv("reversed.csv", index=False)
+    run("clean", "reversed.csv", "-o", "b.npy", "--model", "a.model")
+    np.testing.assert_allclose(np.load("b.npy")[:, ::-1] / 1e3, np.load("a.npy"), atol=1e-6)
+    eeg_table("b.csv", 1 / 30)
+    assert "no stated unit explains" in run("clean", "b.csv", "-o", "b.npy", "--model", "a.model", code=1)
+
+
+def test_a_model_chooses_its_channels_and_is_private():
+    run("separate", "mix.csv", "-o", "a.npy", "--channels", "a,c,d", "--save-model", "a.model")
+    run("separate", "mix.csv", "-o", "b.npy", "--model", "a.model")
+    np.testing.assert_array_equal(np.load("a.npy"), np.load("b.npy"))
+    run("export", "a.model", "-o", "a-ica.fif")
+    assert {Path(name).stat().st_mode & 0o777 for name in ("a.model", "a-ica.fif")} == {0o600}
+
+
+@pytest.mark.parametrize("choice", [(), ("--channels", "1-5")])
+def test_an_export_equals_clean_with_bad_channels_and_an_active_projector(choice):
+    raw = mne.io.RawArray(MICROVOLTS.T * 1e-6, mne.create_info(list(NAMES), 250, "eeg"), verbose="error")
+    raw.info["bads"] = [NAMES[6]]
+    raw.set_eeg_reference(projection=True, verbose="error").apply_proj(verbose="error")
+    raw.save("in_raw.fif", fmt="double", verbose="error")
+    run("clean", "in_raw.fif", "-o", "cleaned.fif", "--remove", "0", *choice)
+    run("export", "in_raw.fif", "-o", "out-ica.fif", "--remove", "0", *choice)
+    ica = mne.preprocessing.read_ica("out-ica.fif", verbose="error")
+    ours = mne.io.read_raw("cleaned.fif", verbose="error")
+    assert NAMES[6] not in ica.ch_names and ours.info["bads"] == [NAMES[6]]
+    np.testing.assert_allclose(ica.apply(raw, verbose="error").get_data(), ours.get_data(), atol=1e-10)
+
+
+def test_a_number_that_also_names_a_channel_is_not_guessed():
+    pd.read_csv("mix.csv").rename(columns=dict(zip("abcd", "1234", strict=True))).to_csv("n.csv", index=False)
+    assert "ambiguous" in run("clean", "n.csv", "-o", "out.csv", "--remove", "3", code=1)
+    assert "Removed component 3." in run("clean", "n.csv", "-o", "out.csv", "--remove", "IC3")

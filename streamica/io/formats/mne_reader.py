@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamica.errors import import_extra
+from streamica.io.formats import brainvision
 from streamica.io.recording import Annotation, Column, Piece, Recording
-from streamica.units import si_factor
+from streamica.units import parse, si_factor
 
 FIFF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "°C", 6: "M"}
 _ROLES = {"stim": "marker", "syst": "status", "ias": "status", "chpi": "status", "exci": "status"}
@@ -21,45 +22,59 @@ _ROLES = {"stim": "marker", "syst": "status", "ias": "status", "chpi": "status",
 def open_raw(path: Path) -> Any:
     """The file as an `mne.io.Raw` whose samples stay on disk."""
     mne = import_extra("mne", "eeg", f"reading {path.name}")
-    readers = {".vhdr": mne.io.read_raw_brainvision, ".set": mne.io.read_raw_eeglab}
-    return readers.get(path.suffix.lower(), mne.io.read_raw_fif)(path, verbose="error")
+    if path.suffix.lower() == ".vhdr":
+        return brainvision.open_raw(mne, path)
+    read = mne.io.read_raw_eeglab if path.suffix.lower() == ".set" else mne.io.read_raw_fif
+    return read(path, verbose="error")
 
 
 def open_with_mne(path: Path) -> Recording:
     raw = open_raw(path)
-    rate = float(raw.info["sfreq"])
+    info, rate, is_brainvision = raw.info, float(raw.info["sfreq"]), path.suffix.lower() == ".vhdr"
     units = _units(path, raw)
-    columns = tuple(
-        Column(channel["ch_name"], unit, kind, _ROLES.get(kind, ""), position=_position(channel, kind))
-        for channel, unit, kind in zip(raw.info["chs"], units, raw.get_channel_types(), strict=True)
-    )
-    notes = [
-        Annotation(
-            float(note["onset"]) - raw.first_time, float(note["duration"]), _unescaped(note["description"])
-        )
-        for note in raw.annotations
+    # MNE scales a BrainVision channel only if it knows that spelling of the unit, and keeps the factor.
+    factors = [c["range"] for c in info["chs"]] if is_brainvision else [si_factor(unit) for unit in units]
+    roles = dict.fromkeys(info["bads"], "bad")
+    kinds = [
+        "eeg" if is_brainvision and kind == "misc" and parse(unit).base == "V" else kind
+        for kind, unit in zip(raw.get_channel_types(), units, strict=True)
     ]
-    gaps = _segment_gaps(path, rate) if path.suffix.lower() == ".vhdr" else _boundary_gaps(notes, rate)
+    columns = tuple(
+        Column(name, unit, kind, _ROLES.get(kind, roles.get(name, "")), position=_position(channel, kind))
+        for name, channel, unit, kind in zip(raw.ch_names, info["chs"], units, kinds, strict=True)
+    )
+    found = raw.annotations
+    notes = [
+        Annotation(float(onset) - raw.first_time, float(duration), _unescaped(text), tuple(channels))
+        for onset, duration, text, channels in zip(
+            found.onset, found.duration, found.description, found.ch_names, strict=True
+        )
+    ]
+    gaps = _gaps(path, notes, rate)
     gaps = {row: lost for row, lost in gaps.items() if 0 < row < raw.n_times and lost > 0}
+    companions = [*raw.filenames, brainvision.marker_file(path) if is_brainvision else None]
     return Recording(
         path,
         columns,
         rate,
-        partial(_pieces, raw, np.array([si_factor(unit) for unit in units]), gaps),
+        partial(_pieces, raw, np.array(factors), gaps),
         expected_rows=int(raw.n_times),
         annotations=tuple(_after_gaps(note, gaps, rate) for note in notes),
-        mne_info=raw.info,
-        started=raw.info["meas_date"],
-        companions=tuple(Path(name) for name in raw.filenames if name),
+        omissions=brainvision.omissions(path) if is_brainvision else [],
+        mne_info=info if kinds == raw.get_channel_types() else None,
+        started=info["meas_date"] and info["meas_date"] + timedelta(seconds=raw.first_time),
+        first_sample=int(raw.first_samp),
+        subject=dict(info["subject_info"] or {}),
+        passband=(info["highpass"], info["lowpass"] if info["lowpass"] < rate / 2 else 0.0),
+        companions=tuple(Path(name) for name in companions if name),
     )
 
 
 def _units(path: Path, raw: Any) -> list[str]:
     if path.suffix.lower() == ".set":
         return ["µV"] * len(raw.ch_names)
-    if path.suffix.lower() == ".vhdr":  # MNE keeps no public record of the header's units
-        stated = re.findall(r"^Ch\d+=[^,]*,[^,]*,[^,\n]*,?([^,\n]*)", _text(path), re.MULTILINE)
-        return [unit.strip().replace("\ufffd", "µ") or "µV" for unit in stated[: len(raw.ch_names)]]
+    if path.suffix.lower() == ".vhdr":
+        return brainvision.units(path)[: len(raw.ch_names)]
     return [FIFF_UNITS.get(int(channel["unit"]), "") for channel in raw.info["chs"]]
 
 
@@ -68,39 +83,22 @@ def _unescaped(text: str) -> str:
     return re.sub(r"&#(\d{3,6});", lambda reference: chr(int(reference[1])), text)
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
-
-
 def _position(channel: dict[str, Any], kind: str) -> tuple[float, float, float] | None:
     x, y, z = channel["loc"][:3].tolist()
     return (x, y, z) if kind == "eeg" and np.linalg.norm([x, y, z]) > 0 else None
 
 
-def _boundary_gaps(notes: list[Annotation], rate: float) -> dict[int, int]:
-    """EEGLAB marks a cut with a "boundary" event, half a sample early, as long as what was cut."""
-    return {round(n.onset * rate + 0.25): round(n.duration * rate) for n in notes if n.text == "boundary"}
-
-
-def _segment_gaps(header: Path, rate: float) -> dict[int, int]:
-    """BrainVision marks each pause with a dated "New Segment", whose date MNE drops."""
-    named = re.search(r"^MarkerFile=(.+)", _text(header), re.MULTILINE)
-    markers = header.parent / named[1].strip() if named else header
-    found = (
-        re.findall(r"=New Segment,[^,]*,(\d+),\d*,\d*,([12]\d{19})", _text(markers))
-        if markers.exists()
-        else []
-    )
-    starts = [(int(row) - 1, datetime.strptime(date, "%Y%m%d%H%M%S%f")) for row, date in found]
-    return {
-        row: round((date - last_date).total_seconds() * rate) - (row - last_row)
-        for (last_row, last_date), (row, date) in pairwise(starts)
-    }
+def _gaps(path: Path, notes: list[Annotation], rate: float) -> dict[int, int]:
+    if path.suffix.lower() == ".vhdr":
+        return brainvision.segment_gaps(path, rate)
+    # EEGLAB marks a cut with a "boundary" event, half a sample early, as long as what was cut.
+    cuts = [note for note in notes if note.text == "boundary" and path.suffix.lower() == ".set"]
+    return {round(cut.onset * rate + 0.25): round(cut.duration * rate) for cut in cuts}
 
 
 def _after_gaps(note: Annotation, gaps: dict[int, int], rate: float) -> Annotation:
     lost = sum(lost for row, lost in gaps.items() if row <= note.onset * rate + 0.25)
-    return Annotation(note.onset + lost / rate, note.duration, note.text)
+    return replace(note, onset=note.onset + lost / rate)
 
 
 def _pieces(raw: Any, factors: np.ndarray, gaps: dict[int, int], recording: Recording) -> Iterator[Piece]:

@@ -39,7 +39,7 @@ def write_wav(recording: Recording, path: Path) -> list[Column]:
     rate = round(recording.sample_rate)
     try:
         with soundfile.SoundFile(path, "w", rate, len(columns), "FLOAT", format=container) as sound:
-            for piece in without_gaps(recording):
+            for piece in without_gaps(recording, 4):
                 sound.write(recording.table(piece, columns) * gains)
     except soundfile.LibsndfileError as error:
         raise OSError("the system refused; check that the disk has room") from error

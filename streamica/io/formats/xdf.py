@@ -1,6 +1,7 @@
 """Reading one stream of an XDF file, with the marker streams as its annotations."""
 
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from streamica.errors import import_extra
 from streamica.io.clock import fit_clock
+from streamica.io.lsl_channels import KEYS, lsl_columns
 from streamica.io.recording import Annotation, Column, Recording
-from streamica.io.roles import lsl_column
 from streamica.io.selection import choose_stream
+
+Stream = dict[str, Any]
 
 
 def open_xdf(path: Path, wanted: str | None) -> Recording:
@@ -18,41 +21,73 @@ def open_xdf(path: Path, wanted: str | None) -> Recording:
     logging.getLogger("pyxdf.pyxdf").setLevel(logging.ERROR)  # it remarks on clock resets, which are handled
     # pyxdf's own smoothing would spread any gap shorter than 500 samples over the whole recording.
     streams = [s for s in pyxdf.load_xdf(path, dejitter_timestamps=False)[0] if len(s["time_stamps"])]
-    sampled = [
-        s for s in streams if _entry(s, "channel_format") != "string" and float(_entry(s, "nominal_srate"))
+    sampled = [s for s in streams if _entry(s, "channel_format") != "string" and _rate(s)]
+    merits = [
+        (_entry(s, "type").lower() == "eeg", not _holds_markers(s), int(_entry(s, "channel_count")))
+        for s in sampled
     ]
-    merits = [(_entry(s, "type").lower() == "eeg", int(_entry(s, "channel_count"))) for s in sampled]
     index, notes = choose_stream(path, [_entry(s, "name") for s in sampled], wanted, merits)
     stream = sampled[index]
-    table, times, rate = stream["time_series"], stream["time_stamps"], float(_entry(stream, "nominal_srate"))
-    clock = fit_clock(times)
-    # A gap lasts as long as it did, even where the device ran slower than it states.
-    gaps = {row: round(lost * clock.step * rate) for row, lost in clock.gaps(times).items()} if clock else {}
-    if clock and abs(clock.step * rate - 1) > 0.02:
-        notes.append(f"The stream states {rate:g} Hz, but its timestamps give {1 / clock.step:.4g} Hz.")
-    steps = np.ones(len(times))
-    steps[list(gaps)] += list(gaps.values())
-    seconds = (np.cumsum(steps) - 1) / rate
-    markers = [
-        s for s in streams if _entry(s, "channel_format") == "string" or "marker" in _entry(s, "type").lower()
-    ]
-    annotations = [
-        Annotation(float(onset), 0.0, " ".join(map(str, values)))
-        for s in markers
-        for onset, values in zip(np.interp(s["time_stamps"], times, seconds), s["time_series"], strict=True)
-    ]
+    table, times, rate = stream["time_series"], stream["time_stamps"], _rate(stream)
+    gaps = {}
+    if clock := fit_clock(times):
+        # A gap lasts as long as it did, even where the device ran slower than it states.
+        gaps = {row: round(lost * clock.step * rate) for row, lost in clock.gaps(times).items()}
+        times = clock.smoothed(times)
+        if abs(clock.step * rate - 1) > 0.02:
+            notes.append(f"The stream states {rate:g} Hz, but its timestamps give {1 / clock.step:.4g} Hz.")
+    markers = sorted(m for s in streams if s is not stream and _holds_markers(s) for m in _markers(s))
+    annotations = _placed(markers, times, gaps, rate)
+    outside = len(markers) - len(annotations)
+    columns, scales = _columns(stream)
     return Recording(
         path,
-        _columns(stream),
+        tuple(columns),
         rate,
-        lambda opened: opened.pieces_of(lambda first, last: table[first:last], gaps),
+        lambda opened: opened.pieces_of(lambda first, last: table[first:last] * np.array(scales), gaps),
         expected_rows=len(times),
-        annotations=tuple(sorted(annotations, key=lambda note: note.onset)),
+        annotations=annotations,
         notes=tuple(notes),
+        omissions=[f"Markers from before or after the samples are left out: {outside}."] * bool(outside),
     )
 
 
-def _entry(stream: dict[str, Any], key: str) -> str:
+def _holds_markers(stream: Stream) -> bool:
+    return _entry(stream, "channel_format") == "string" or "marker" in _entry(stream, "type").lower()
+
+
+def _markers(stream: Stream) -> Iterator[tuple[float, str]]:
+    """Each marker's time and text. A regularly sampled stream marks only where it takes a new value."""
+    times, rows, is_regular = stream["time_stamps"], np.asarray(stream["time_series"], object), _rate(stream)
+    if is_regular:
+        starts = np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)]
+        clock = fit_clock(times)
+        times, rows = (clock.smoothed(times) if clock else times)[starts], rows[starts]
+    at_rest = {"", "0", "nan"} if is_regular else {""}
+    for time, row in zip(times.tolist(), rows, strict=True):
+        cells = [cell.strip() if isinstance(cell, str) else f"{cell:.15g}" for cell in row]
+        if not at_rest.issuperset(cells):
+            yield time, " ".join(filter(None, cells))
+
+
+def _placed(
+    markers: list[tuple[float, str]], times: np.ndarray, gaps: dict[int, int], rate: float
+) -> tuple[Annotation, ...]:
+    """The markers within a sample of the recording, in seconds from its first sample."""
+    steps = np.ones(len(times))
+    steps[list(gaps)] += list(gaps.values())
+    seconds = (np.cumsum(steps) - 1) / rate
+    times = np.maximum.accumulate(times)
+    inside = [marker for marker in markers if times[0] - 1 / rate < marker[0] < times[-1] + 1 / rate]
+    onsets = np.interp([time for time, _ in inside], times, seconds).tolist()
+    return tuple(Annotation(onset, 0.0, text) for onset, (_, text) in zip(onsets, inside, strict=True))
+
+
+def _rate(stream: Stream) -> float:
+    return float(_entry(stream, "nominal_srate"))
+
+
+def _entry(stream: Stream, key: str) -> str:
     return _child(stream["info"], key) or ""
 
 
@@ -61,10 +96,11 @@ def _child(node: Any, key: str) -> Any:
     return (node.get(key) or [None])[0] if isinstance(node, dict) else None
 
 
-def _columns(stream: dict[str, Any]) -> tuple[Column, ...]:
+def _columns(stream: Stream) -> tuple[list[Column], list[float]]:
     count = int(_entry(stream, "channel_count"))
     described = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
-    return tuple(
-        lsl_column(*(_child(channel, key) or "" for key in ("label", "unit", "type")))
+    channels = [
+        {key: _child(channel, key) or "" for key in KEYS}
         for channel in (described if len(described) == count else [None] * count)
-    )
+    ]
+    return lsl_columns(channels, _entry(stream, "type"), _entry(stream, "channel_format").startswith("int"))

@@ -10,8 +10,8 @@ import numpy as np
 
 from streamica.errors import InputError, StreamicaError, import_extra
 from streamica.io.clock import Clock
+from streamica.io.lsl_channels import KEYS, lsl_columns
 from streamica.io.recording import Column, info_of
-from streamica.io.roles import lsl_column
 from streamica.io.selection import choose_columns
 from streamica.records import Block, StreamInfo
 
@@ -24,6 +24,7 @@ _CATCH_UP_S = 0.1
 _HISTORY_S = 2.0
 _BUFFER_S = 60  # what liblsl queues while we are busy, before it drops the oldest samples
 _BLOCK_VALUES = 2**18
+_FIRST_INTEGER_FORMAT = 4  # liblsl numbers float32, double64 and string before them
 
 _log = logging.getLogger(__name__)
 
@@ -41,12 +42,13 @@ def open_lsl(
     """
     device = _Device(name, stop or threading.Event())
     described = device.connect()
-    columns = choose_columns(f"the LSL stream {name!r}", _columns(described), channels)
+    columns, scales = _columns(described)
+    columns = choose_columns(f"the LSL stream {name!r}", columns, channels)
     chosen = [number for number, column in enumerate(columns) if not column.role]
     if not (rate := sample_rate or described.nominal_srate()):
         raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
     info = info_of([columns[number] for number in chosen], rate, name.replace("/", "-"))
-    return info, device.blocks(chosen, _Timeline(rate))
+    return info, device.blocks(chosen, np.array(scales)[chosen], _Timeline(rate))
 
 
 class _Timeline:
@@ -117,7 +119,7 @@ class _Device:
                 announced = names
         raise StreamicaError(f"stopped while waiting for the LSL stream {self._name!r}.")
 
-    def blocks(self, chosen: list[int], timeline: _Timeline) -> Iterator[Block]:
+    def blocks(self, chosen: list[int], scales: np.ndarray, timeline: _Timeline) -> Iterator[Block]:
         interrupted = False
         while not self._stop.is_set():
             samples, times = self._pull(_POLL_S, least=1)
@@ -133,7 +135,7 @@ class _Device:
             if timeline.jumps(times):  # a link that only stalled catches up at once
                 more, later = self._pull(_CATCH_UP_S, least=None)
                 samples, times = np.concatenate([samples, more]), np.concatenate([times, later])
-            yield from timeline.place(np.ascontiguousarray(samples[:, chosen], dtype=np.float64), times)
+            yield from timeline.place(np.ascontiguousarray(samples[:, chosen] * scales), times)
 
     def _pull(self, timeout_s: float, least: int | None) -> tuple[np.ndarray, np.ndarray]:
         count = self._described.channel_count()
@@ -182,10 +184,10 @@ class _Device:
         return True
 
 
-def _columns(described: Any) -> list[Column]:
-    columns = []
+def _columns(described: Any) -> tuple[list[Column], list[float]]:
+    channels = []
     channel = described.desc().child("channels").child("channel")
     for _ in range(described.channel_count()):
-        columns.append(lsl_column(*map(channel.child_value, ("label", "unit", "type"))))
+        channels.append({key: channel.child_value(key) for key in KEYS})
         channel = channel.next_sibling("channel")
-    return columns
+    return lsl_columns(channels, described.type(), described.channel_format() >= _FIRST_INTEGER_FORMAT)

@@ -1,6 +1,8 @@
 """A stream's results, offered as LSL streams."""
 
 import platform
+import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +10,12 @@ import numpy as np
 
 from streamica.errors import import_extra
 from streamica.records import StreamInfo
+from streamica.roles import BIOSIGNALS, classify
 
 _BUFFER_S = 60  # what liblsl queues for a slow reader
+# liblsl drops its queue with the outlet, and does not tell how long that is. These bound the time to send it.
+_LEAST_LINGER_S, _MOST_LINGER_S = 1.0, 2.5
+_SAMPLES_A_SECOND, _VALUES_A_SECOND = 2e4, 1e6
 
 
 class Outlets:
@@ -24,9 +30,11 @@ class Outlets:
         self._info = info
         self._columns: dict[int, int] = {}  # by component id
         self._cleaned = self._sources = None
+        self._sent_by = 0.0  # when liblsl will have sent all that was pushed, by the monotonic clock
         if cleaned:
-            content = "EEG" if "eeg" in info.types else "Misc"
-            types = [kind.upper() for kind in info.types]
+            kinds = classify(info.channels, info.types, info.units)[1]
+            content = next((kind.upper() for kind in BIOSIGNALS if kind in kinds), "Misc")
+            types = [kind.upper() for kind in kinds] if any(kinds) else []
             self._cleaned = self._outlet("cleaned", content, label=info.channels, unit=info.units, type=types)
         if sources:
             self._sources = self._outlet(
@@ -42,6 +50,8 @@ class Outlets:
     ) -> None:
         """Without timestamps, the last sample is stamped with the present."""
         stamps = self._lsl.local_clock() if timestamps is None else timestamps.tolist()
+        sending_s = len(cleaned) / _SAMPLES_A_SECOND + cleaned.size / _VALUES_A_SECOND
+        self._sent_by = max(self._sent_by, time.monotonic()) + sending_s
         if self._cleaned:
             self._cleaned.push_chunk(cleaned, stamps)
         if self._sources and sources is not None:
@@ -50,6 +60,13 @@ class Outlets:
             self._sources.push_chunk(table, stamps)
 
     def close(self) -> None:
+        """Return at once. A thread keeps the outlets, and the process, until readers have had the rest."""
+        read = [outlet for outlet in (self._cleaned, self._sources) if outlet and outlet.have_consumers()]
+        linger_s = min(self._sent_by + _LEAST_LINGER_S - time.monotonic(), _MOST_LINGER_S)
+        if read and linger_s > 0:
+            timer = threading.Timer(linger_s, read.clear)
+            timer.daemon = False
+            timer.start()
         self._cleaned = self._sources = None
 
     def _columns_of(self, ids: Sequence[int]) -> list[int]:

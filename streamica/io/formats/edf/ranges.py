@@ -15,16 +15,19 @@ def signal_ranges(column: Column, found: Range, limit: int) -> dict[str, str]:
     low, high = (found.low, found.high) if found.low <= found.high else (0.0, 0.0)
     low, high = (min(low, 0), max(high, 0)) if column.role == "marker" else (low, high)  # for its empty cells
     own_step = 0.0
-    if column.edf_header:  # the file's own scale leaves untouched samples exactly as they were
+    are_codes = column.is_trigger and found.is_whole  # MNE would ignore their scale in a BDF
+    # The file's own scale leaves untouched samples exactly as they were.
+    if column.edf_header and not (are_codes and calibration(column.edf_header) != (1, 0)):
         gain, offset = calibration(column.edf_header)
         bounds = [round(bound) for bound in range_of(column.edf_header)[2:]]
         stored = [round((value - offset) / gain) for value in (low, high)]
         if -limit <= bounds[0] <= min(stored) and max(stored) <= bounds[1] < limit:
             return _fields(column.edf_header["physical_min"], column.edf_header["physical_max"], *bounds)
         own_step = abs(gain)
-    if found.is_whole and max(-low, high) < 10**7 and high - low < 2 * limit - 1:
-        shift = 0 if -limit <= low and high < limit - 1 else int(low) + limit
-        return _fields(int(low), int(high) + 1, int(low) - shift, int(high) + 1 - shift)
+    if found.is_whole and max(-low, high) < 10**7 and high - low < 2 * limit:
+        least, most = int(low), int(max(high, low + 1))
+        shift = 0 if -limit <= least and most < limit else least + limit
+        return _fields(least, most, least - shift, most - shift)
     physical = (
         number_field(low, ROUND_FLOOR),
         number_field(high if high > low else high + max(1, abs(high)), ROUND_CEILING),

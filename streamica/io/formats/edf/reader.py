@@ -14,10 +14,13 @@ from typing import BinaryIO
 import numpy as np
 
 from streamica.errors import InputError
-from streamica.io.formats.edf.header import calibration, read_header, start_time
+from streamica.io.formats.edf.header import calibration, read_header, start_time, value_width
+from streamica.io.formats.edf.subject import read_passband, read_subject
 from streamica.io.recording import Annotation, Column, Piece, Recording, row_ranges, split_at_gaps
+from streamica.io.roles import by_name
 
 _ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
+_MOST_CODES = 1024
 _ANNOTATION_LIST = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]+))?\x14([^\x00]*)")
 
 
@@ -33,37 +36,70 @@ class _Records:
     signals: list[slice]
     annotations: list[slice]
 
+    def read(self) -> Iterator[tuple[range, np.ndarray]]:
+        """A few records at a time: their numbers, and their stored integers with a row for each."""
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            for first, last in row_ranges(self.count, self.values):
+                stored = _integers(file, (last - first) * self.values, self.width)
+                yield range(first, last), stored.reshape(last - first, -1)
+
 
 def open_edf(path: Path) -> Recording:
     header, signals = read_header(path)
     records = _locate_records(path, header, signals)
     duration = float(header["duration"])
-    columns = tuple(
-        Column(
-            signal["label"],
-            signal["unit"],
-            rate=round(int(signal["samples"]) / duration, 9),
-            edf_header=signal,
-        )
-        for signal in signals
-        if signal["label"] not in _ANNOTATION_LABELS
+    ordinary = [signal for signal in signals if signal["label"] not in _ANNOTATION_LABELS]
+    columns = by_name(
+        [_column(s, span, records, duration) for s, span in zip(ordinary, records.signals, strict=True)]
     )
     onsets, annotations = _read_annotations(records, duration)
-    notes = []
+    omissions = []
     if int(header["records"]) > records.count:
-        notes.append(f"The file is cut short: it holds {records.count} of its {header['records']} records.")
+        omissions.append(f"The file is cut short: it holds {records.count} of {header['records']} records.")
+    elif extra := path.stat().st_size - records.offset - records.count * records.values * records.width:
+        omissions.append(f"The {extra} bytes after the last of the file's records are left out.")
     first = onsets.pop(0, 0.0)
     return Recording(
         path,
-        columns,
+        tuple(columns),
         sample_rate=0.0,  # each column has its own
         read=partial(_pieces, records, {i: onset - first for i, onset in onsets.items()}, duration),
         expected_rows=round(records.count * duration * max((c.rate or 0 for c in columns), default=0)),
         annotations=tuple(replace(note, onset=note.onset - first) for note in annotations),
-        notes=tuple(notes),
+        omissions=omissions,
         started=start_time(header, first),
+        subject=read_subject(header["patient"]),
+        passband=read_passband(c.edf_header["prefilter"] for c in columns if not c.role),
         edf_header=header,
     )
+
+
+def _column(signal: dict[str, str], span: slice, records: _Records, duration: float) -> Column:
+    label = signal["label"].lower()
+    has_flags = label == "status" and records.width == 3
+    if has_flags or (label in ("status", "trigger") and _scale_spoils_codes(signal, span, records)):
+        signal = signal | {"physical_min": signal["digital_min"], "physical_max": signal["digital_max"]}
+    rate = round(int(signal["samples"]) / duration, 9)
+    return Column(signal["label"], signal["unit"], rate=rate, edf_header=signal, has_flags=has_flags)
+
+
+def _scale_spoils_codes(signal: dict[str, str], span: slice, records: _Records) -> bool:
+    """Some writers store the codes under the EEG's scale, and others scale the codes. Codes are whole."""
+    gain, offset = calibration(signal)
+    if (gain, offset) == (1, 0):
+        return False
+    levels = np.empty(0)
+    for _, stored in records.read():
+        if len(levels := np.union1d(levels, stored[:, span])) > _MOST_CODES:
+            return False  # a voltage, as from a photodiode
+    return abs(gain) > 1 or bool((_as_codes(levels * gain + offset, gain) % 1).any())
+
+
+def _as_codes(values: np.ndarray, gain: float) -> np.ndarray:
+    """A code that was scaled comes back within one step, and 6.9998 would be cut to 6."""
+    whole = np.rint(values)
+    return np.where(np.abs(values - whole) < min(abs(gain) * 0.999, 0.25), whole, values)
 
 
 def _locate_records(path: Path, header: dict[str, str], signals: list[dict[str, str]]) -> _Records:
@@ -72,8 +108,10 @@ def _locate_records(path: Path, header: dict[str, str], signals: list[dict[str, 
     is_text = [signal["label"] in _ANNOTATION_LABELS for signal in signals]
     if all(is_text):
         raise InputError(f"{path.name} holds annotations but no signals. Give the recording itself.")
-    width, offset = 2 if header["version"] == "0" else 3, 256 * (len(signals) + 1)
+    width, offset = value_width(path, header), 256 * (len(signals) + 1)
     count = max(0, path.stat().st_size - offset) // (width * ends[-1])
+    if int(header["records"]) > 0:  # it is -1, or 0, until the recording is closed
+        count = min(count, int(header["records"]))
     ordinary = [span for span, text in zip(spans, is_text, strict=True) if not text]
     texts = [span for span, text in zip(spans, is_text, strict=True) if text]
     return _Records(path, offset, count, width, ends[-1], ordinary, texts)
@@ -114,27 +152,27 @@ def _pieces(
     wanted = np.concatenate([np.arange(span.start, span.stop) for span in chosen])
     is_run = wanted[-1] - wanted[0] + 1 == len(wanted)  # then no copy is needed to pick them
     start = 0
-    with records.path.open("rb") as file:
-        file.seek(records.offset)
-        for first, last in row_ranges(records.count, records.values):
-            stored = _integers(file, (last - first) * records.values, records.width).reshape(last - first, -1)
-            picked = stored[:, wanted[0] : wanted[-1] + 1] if is_run else stored.take(wanted, axis=1)
-            by_row = picked.reshape(len(stored), len(chosen), per_record).swapaxes(1, 2)
-            samples = by_row.astype(np.float64, order="C").reshape(len(stored), -1)
-            samples *= gains
-            samples += offsets
-            samples = samples.reshape(-1, len(chosen))
-            others = {
-                c.name: stored[:, spans[c.name]].ravel() * scales[c.name][0] + scales[c.name][1]
-                for c in recording.passthrough
-            }
-            gaps: dict[int, int] = {}
-            for record in filter(onsets.__contains__, range(first, last)):
-                row = (record - first) * per_record
-                due = round(onsets[record] / duration * per_record)
-                gaps[row] = max(0, due - start - row - sum(gaps.values()))
-            yield from split_at_gaps(Piece(start, samples, others), gaps)
-            start += len(samples) + sum(gaps.values())
+    for numbers, stored in records.read():
+        picked = stored[:, wanted[0] : wanted[-1] + 1] if is_run else stored.take(wanted, axis=1)
+        by_row = picked.reshape(len(stored), len(chosen), per_record).swapaxes(1, 2)
+        samples = by_row.astype(np.float64, order="C").reshape(len(stored), -1)
+        samples *= gains
+        samples += offsets
+        samples = samples.reshape(-1, len(chosen))
+        others = {
+            c.name: stored[:, spans[c.name]].ravel() * scales[c.name][0] + scales[c.name][1]
+            for c in recording.passthrough
+        }
+        for column in recording.passthrough:
+            if column.is_trigger:
+                others[column.name] = _as_codes(others[column.name], scales[column.name][0])
+        gaps: dict[int, int] = {}
+        for record in filter(onsets.__contains__, numbers):
+            row = (record - numbers.start) * per_record
+            due = round(onsets[record] / duration * per_record)
+            gaps[row] = max(0, due - start - row - sum(gaps.values()))
+        yield from split_at_gaps(Piece(start, samples, others), gaps)
+        start += len(samples) + sum(gaps.values())
 
 
 def _integers(file: BinaryIO, count: int, width: int) -> np.ndarray:

@@ -1,116 +1,129 @@
-"""Writing EDF and BDF a few data records at a time, with annotations and gaps."""
+"""Writing EDF and BDF a few data records at a time.
+
+Gaps are filled and annotated, because MNE joins the records of an EDF+D silently and pyedflib refuses them.
+"""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from streamica.io.extent import Extent, Span, measure, padding
+from streamica.io.extent import Extent, measure, without_gaps
 from streamica.io.formats.ascii_names import ascii_names
-from streamica.io.formats.edf.header import RANGE_FIELDS, calibration, header_bytes, is_plus, number_field
+from streamica.io.formats.edf.header import RANGE_FIELDS, calibration, header_bytes, number_field
 from streamica.io.formats.edf.ranges import signal_ranges
+from streamica.io.formats.edf.subject import prefilter_field
 from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
 from streamica.io.roles import with_eeg_units
+from streamica.units import parse, si_factor, symbol
 
 _MISSING = "BAD_missing"
+_FREE_TEXT = ("transducer", "prefilter", "reserved")
 _MOST_SHORT_RECORDS = 200_000  # other programs read a great many tiny records slowly
+_RATE_TOLERANCE = 1e-6  # about what the header's eight characters give an awkward rate
+_MOST_RECORD_BYTES = 61_440  # by the specification
 
 
 def write_edf(recording: Recording, path: Path) -> list[Column]:
     kind, width = ("BDF", 3) if path.suffix.lower() == ".bdf" else ("EDF", 2)
+    recording = _in_usual_voltages(recording)
     extent = measure(recording)
-    rows = _record_rows(recording, extent)
-    stretches, pads = _whole_records(extent.runs, rows)
     ranges = {
         c.name: signal_ranges(c, extent.ranges[c.name], 2 ** (8 * width - 1)) for c in recording.columns
     }
     columns = [column for column in recording.columns if ranges[column.name]]
     if not recording.edf_header:
         columns = with_eeg_units(columns, [extent.ranges[column.name].spread for column in columns])
+    shares = np.array([(column.rate or recording.sample_rate) / recording.sample_rate for column in columns])
+    lists = _laid_out(recording, extent, shares, width)
     signals = [
         {
-            **column.edf_header,
+            "prefilter": prefilter_field(recording.passband) if column.is_measured else "",
+            "unit": "" if column.is_trigger else symbol(column.unit),
             **ranges[column.name],
             "label": label,
-            "unit": column.unit.replace("microvolts", "uV"),
-            "samples": str(round(rows * (column.rate or recording.sample_rate) / recording.sample_rate)),
+            "samples": str(round(lists.rows * share)),
         }
-        for column, label in zip(columns, ascii_names((column.name for column in columns), 16), strict=True)
+        for column, share, label in zip(
+            columns, shares, ascii_names((c.name for c in columns), 16), strict=True
+        )
     ]
-    lists = _AnnotationLists(recording, extent.missing, pads, stretches, rows, width)
-    variant = f"{kind}+{'D' if stretches[0][0] or len(stretches) > 1 else 'C'}" if lists.size else ""
+    for signal, column in zip(signals, columns, strict=True):
+        signal |= {key: column.edf_header[key] for key in _FREE_TEXT if column.edf_header}
+    variant = f"{kind}+C" if lists.size else ""
     with path.open("wb") as file:
         file.write(
-            header_bytes(recording, [*signals, *lists.signal(kind)], variant, lists.records, rows, width)
+            header_bytes(
+                recording, [*signals, *lists.signal(kind)], variant, lists.records, lists.rows, width
+            )
         )
         texts = iter(lists)
-        for records in _records(recording, _padded(recording, pads), columns, signals):
+        pieces = without_gaps(recording, width, lists.records * lists.rows)
+        for records in _records(recording, pieces, columns, signals):
             stored = _little_endian(records, width)
             notes = np.frombuffer(b"".join(next(texts) for _ in stored), np.uint8)
             file.write(np.hstack([stored, notes.reshape(len(stored), -1)]).data)
     return columns
 
 
-def _record_rows(recording: Recording, extent: Extent) -> int:
-    """Samples in a record: up to a second, exact in the header and, if possible, leaving none over."""
-    rate = recording.sample_rate
-    for column in recording.passthrough:
-        if column.rate:  # only the original length suits every rate
-            return round(int(column.edf_header["samples"]) * rate / column.rate)
-    common = math.gcd(*(end - start for start, end in extent.runs))
-    total = sum(end - start for start, end in extent.runs)
-
-    def fault(rows: int) -> tuple[float, bool, float]:
-        error = abs(float(number_field(rows / rate)) * rate / rows - 1)
-        fits = common % rows == 0 and (total // rows <= _MOST_SHORT_RECORDS or rows >= rate / 4)
-        return max(error, 1e-9), not fits, abs(math.log(rows / rate))
-
-    return min(range(1, min(max(math.ceil(rate), 2000), 20_000) + 1), key=fault)
+def _in_usual_voltages(recording: Recording) -> Recording:
+    """MNE takes every unit but uV and mV for volts, so nanovolts and the like become microvolts."""
+    factors = {
+        c.name: si_factor(c.unit) / 1e-6
+        for c in recording.columns
+        if parse(c.unit).base == "V" and parse(c.unit).prefix not in ("", "m", "u")
+        if not (c.edf_header or c.is_trigger or c.is_text)
+    }
+    columns = [replace(c, unit="uV") if c.name in factors else c for c in recording.columns]
+    return recording.rescaled(factors, columns)
 
 
-def _whole_records(runs: list[Span], rows: int) -> tuple[list[Span], list[Span]]:
-    """The stretches of whole records that cover the runs, and the rows in them that are only padding."""
-    stretches: list[Span] = []
-    pads: list[Span] = []
-    for start, end in runs:
-        if stretches and start <= stretches[-1][1]:
-            pads[-1] = (pads[-1][0], start)
-            start = stretches.pop()[0]
-        stretches.append((start, end + (start - end) % rows))
-        pads.append((end, stretches[-1][1]))
-    return stretches, [(first, last) for first, last in pads if last > first]
+def _laid_out(recording: Recording, extent: Extent, shares: np.ndarray, width: int) -> "_AnnotationLists":
+    """The best records that are small enough. `shares` are the columns' rates over that of the signals."""
+    rate, length = recording.sample_rate, extent.runs[-1][1]
+    rates = set(shares.tolist())
+    own = [round(int(c.edf_header["samples"]) * rate / c.rate) for c in recording.passthrough if c.rate]
+
+    def fault(rows: int) -> tuple[float, ...]:
+        duration = float(number_field(rows / rate))
+        error = max(abs(round(rows * share) / duration / (rate * share) - 1) for share in rates)
+        is_large = rows * shares.sum() * width > _MOST_RECORD_BYTES
+        fits = length % rows == 0 and (length // rows <= _MOST_SHORT_RECORDS or rows >= rate / 4)
+        # Readers divide just so, and MNE will not join files whose rates differ in the last digit.
+        inexact = 0.0 if rows / duration == rate else max(error, 1e-9)
+        return max(error, _RATE_TOLERANCE), is_large, inexact, not fits, abs(math.log(rows / rate))
+
+    faults = {rows: fault(rows) for rows in {*own, *range(1, min(max(math.ceil(rate), 2000), 20_000) + 1)}}
+    ranked = sorted(faults, key=faults.__getitem__)
+    for rows in (rows for rows in ranked if faults[rows][:2] == (faults[ranked[0]][0], False)):
+        lists = _AnnotationLists(recording, extent, rows, width)
+        if rows * shares.sum() * width + lists.size <= _MOST_RECORD_BYTES:
+            return lists
+    return _AnnotationLists(recording, extent, ranked[0], width)  # the right rate matters more
 
 
 class _AnnotationLists:
-    """Each record's annotation bytes: its start time, and an even share of the annotations."""
+    """The annotation bytes of records of `rows` samples: a start time, and an even share of the notes."""
 
-    def __init__(
-        self,
-        recording: Recording,
-        missing: list[Span],
-        pads: list[Span],
-        stretches: list[Span],
-        rows: int,
-        width: int,
-    ) -> None:
-        rate = recording.sample_rate
+    def __init__(self, recording: Recording, extent: Extent, rows: int, width: int) -> None:
+        rate, length = recording.sample_rate, extent.runs[-1][1]
+        self.rows, self.records = rows, math.ceil(length / rows)
         self._offset = recording.started.microsecond / 1e6 if recording.started else 0.0
-        self._starts = [range(start, end, rows) for start, end in stretches]
-        self._sample_s = float(number_field(rows / rate)) / rows
+        self._duration = float(number_field(rows / rate))
         self._width = width
-        self.records = sum(map(len, self._starts))
-        marks = [(span, _MISSING) for span in missing] + [(span, SKIP) for span in pads]
+        pads = extent.gaps + [(length, self.records * rows)] * bool(length % rows)
+        marks = [(span, _MISSING) for span in extent.missing] + [(span, SKIP) for span in pads]
         notes = [Annotation(first / rate, (last - first) / rate, text) for (first, last), text in marks]
         notes = sorted([*recording.annotations, *notes], key=lambda note: note.onset)
         self._shares: dict[int, bytes] = {}
         for i, note in enumerate(notes):
             record = i * self.records // len(notes)
             self._shares[record] = self._shares.get(record, b"") + self._encoded(note)
-        is_plain = not (notes or self._offset or stretches[0][0] or len(stretches) > 1 or is_plus(recording))
-        longest = (
-            len(f"+{stretches[-1][1] / rate + 1:.7f}") + 3 + max(map(len, self._shares.values()), default=0)
-        )
+        is_plain = not (notes or self._offset or "DF+" in recording.edf_header.get("variant", ""))
+        longest = len(f"+{self.records * self._duration + 1:.7f}") + 3
+        longest += max(map(len, self._shares.values()), default=0)
         self.size = 0 if is_plain else longest + -longest % width
 
     def signal(self, kind: str) -> list[dict[str, str]]:
@@ -120,8 +133,8 @@ class _AnnotationLists:
         return [signal] if self.size else []
 
     def __iter__(self) -> Iterator[bytes]:
-        for record, start in enumerate(start for starts in self._starts for start in starts):
-            text = self._encoded(Annotation(start * self._sample_s, 0, "")) + self._shares.get(record, b"")
+        for record in range(self.records):
+            text = self._encoded(Annotation(record * self._duration, 0, "")) + self._shares.get(record, b"")
             yield text.ljust(self.size, b"\0") if self.size else b""
 
     def _encoded(self, note: Annotation) -> bytes:
@@ -130,13 +143,6 @@ class _AnnotationLists:
         )
         text = note.text.translate({0: " ", 0x14: " ", 0x15: " "})
         return (onset + (f"\x15{duration[1:]}" if note.duration else "") + f"\x14{text}\x14\0").encode()
-
-
-def _padded(recording: Recording, pads: list[Span]) -> Iterator[Piece]:
-    ends = dict(pads)
-    for piece in recording.pieces():
-        yield piece
-        yield from padding(recording, piece.end, ends.get(piece.end, 0))
 
 
 def _records(

@@ -9,7 +9,15 @@ from statistics import mode
 from streamica.errors import InputError
 from streamica.io.clock import unix_unit
 from streamica.io.formats.text.header import Header, find_header, stated_rates, step_rates, unit_in
-from streamica.io.formats.text.marks import COMMENT, DATE_OR_TIME, SEPARATORS, find_marks, kind_of, split
+from streamica.io.formats.text.marks import (
+    COMMENT,
+    DATE_OR_TIME,
+    SEPARATORS,
+    SPACES,
+    find_marks,
+    kind_of,
+    split,
+)
 from streamica.io.recording import Column
 from streamica.io.roles import by_name
 
@@ -59,7 +67,10 @@ def find_layout(name: str, lines: list[str]) -> Layout:
         first -= 1
     above, first = _before_lengths(lines, first, separator, has_fractions=decimal in sample[-1])
     width = max(map(_width, rows))
-    header = find_header(name, above, separator, width, _are_numbered(rows))
+    # A column that begins late may have no name. The header then fits the first row, and lines up with it.
+    first_width = len(split(lines[first], separator))
+    named = first_width if first_width < width and separator != SPACES else width
+    header = find_header(name, above, separator, named, _are_numbered(rows))
     if not header.names and _is_numeric_header(row := split(lines[first], separator), shape):
         header, first = Header(row, [], [lines[first]]), first + 1
     rates = stated_rates([line for line in above if line not in header.lines], separator, decimal)

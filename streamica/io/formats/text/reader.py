@@ -2,28 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from streamica.errors import InputError
 from streamica.io.formats.text.cells import Chunk, chunks
 from streamica.io.formats.text.columns import judge_columns
+from streamica.io.formats.text.easy import easy_columns
 from streamica.io.formats.text.layout import find_layout
 from streamica.io.formats.text.lines import Lines, runs_of_lines
+from streamica.io.formats.text.shapes import RESHAPE, Repeats, refuse_other_shapes
 from streamica.io.formats.text.timing import Timing, find_timing, refuse_mixed_rates
 from streamica.io.recording import Column, Piece, Recording, split_at_gaps
-from streamica.io.selection import listed
 from streamica.settings import MAX_CHANNELS
 
 _LAYOUT_BYTES = (2**15, 2**20)  # the second is for long lines, or very many above the data
 _LAYOUT_LINES = 100
 _LONGEST_LINE = 32 * MAX_CHANNELS
-_MOST_SENSORS = 64
-_RESHAPE = "Save it with a row a sample, a column a channel."
 _SUMMARY = re.compile(r"(grand )?totals?|sum|summe|mean|average|avg|min|max|std", re.IGNORECASE)
 
 
@@ -31,10 +30,14 @@ def open_text(path: Path, sample_rate: float | None, has_chosen: bool) -> Record
     """`has_chosen` tells that the user named the channels."""
     top = _top(path)
     layout = find_layout(path.name, top.text.split("\n"))
+    if path.suffix.lower() == ".easy":
+        layout = replace(layout, columns=easy_columns(path, len(layout.columns)))
     above = top.raw.splitlines(keepends=True)[: layout.first_line]
     head = next(chunks(path, sum(map(len, above)), layout))
-    _refuse_other_shapes(head)
+    refuse_other_shapes(head, has_chosen)
     columns = judge_columns(head)
+    repeats, omissions = Repeats.of(head, columns), list[str]()
+    head = next(repeats.dropped([head], omissions))
     if not (sample_rate and has_chosen):
         refuse_mixed_rates(head, columns)
     timing = find_timing(head, columns, sample_rate)
@@ -46,9 +49,10 @@ def open_text(path: Path, sample_rate: float | None, has_chosen: bool) -> Record
         path,
         tuple(columns),
         timing.rate,
-        partial(_pieces, head, timing),
+        partial(_pieces, head, repeats, timing),
         rows,
         notes=tuple(notes),
+        omissions=omissions,
         has_roles=True,
     )
 
@@ -64,30 +68,15 @@ def _top(path: Path) -> Lines:
         if len(lines := top.raw.splitlines()) > _LAYOUT_LINES and not lines[-1].startswith((b"#", b"%")):
             break
     if max(map(len, lines), default=0) > _LONGEST_LINE:
-        raise InputError(f"{path.name} has too many columns. {_RESHAPE}")
+        raise InputError(f"{path.name} has too many columns. {RESHAPE}")
     return top
 
 
-def _refuse_other_shapes(head: Chunk) -> None:
-    """Tables with a row for each channel, or for each reading of each sensor, are not rows of samples."""
-    if len(head.cells) > max(len(head.rows), _MOST_SENSORS):
-        raise InputError(f"{head.name} has more columns than rows. {_RESHAPE}")
-    for number, (column, cells) in enumerate(zip(head.layout.columns, head.cells, strict=True), 1):
-        if column.is_text and not column.role:
-            places, names = pd.factorize(cells[: 20 * _MOST_SENSORS])
-            turn = len(names)
-            repeats = 1 < turn <= len(places) / 20 and np.mean(places[turn:] == places[:-turn]) > 0.95
-            if repeats and np.mean(places[1:] != places[:-1]) > 0.95:
-                raise InputError(
-                    f"the rows of {head.name} take turns among {listed(list(names), 4)} in column "
-                    f"{column.name or number!r}. {_RESHAPE}"
-                )
-
-
-def _pieces(head: Chunk, timing: Timing, recording: Recording) -> Iterator[Piece]:
+def _pieces(head: Chunk, repeats: Repeats, timing: Timing, recording: Recording) -> Iterator[Piece]:
     chosen = [i for i, column in enumerate(recording.columns) if not column.role]
     start = 0
-    for chunk, gaps in timing.with_gaps(chain([head], head.following())):
+    distinct = repeats.dropped(chain([head], head.following()), recording.omissions)
+    for chunk, gaps in timing.with_gaps(distinct):
         before_last, last = (str(chunk.cells[0][row]).strip(" :") for row in (len(chunk.rows) - 2, -1))
         if _SUMMARY.fullmatch(last) and last != before_last:
             raise chunk.refusal(-1, 0, "a sample but a summary")

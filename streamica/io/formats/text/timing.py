@@ -38,7 +38,7 @@ class Timing:
         marked = ((chunk, self._marks(chunk, stamps)) for chunk in chunks)
         before = nothing = np.empty((0, 2))
         for (chunk, marks), (_, after) in pairwise(chain(marked, [(None, nothing)])):
-            around = np.concatenate([before, marks, after[:CONTEXT_ROWS]])
+            around = np.concatenate([before, marks, after])
             gaps = {row - len(before): lost for row, lost in self._gaps(around).items()}
             assert chunk is not None
             yield chunk, {row: lost for row, lost in gaps.items() if 0 <= row < len(marks)}
@@ -148,10 +148,10 @@ def _time_column(
 
 
 def _counter(head: Chunk, columns: Sequence[Column]) -> tuple[int, Counter] | None:
-    for index, column in enumerate(columns):
-        if column.role == "counter" and not column.is_text and (counter := fit_counter(head.numbers(index))):
-            return index, counter
-    return None
+    """Of several, one that wraps is the device's. One that comes first may only number the rows."""
+    indices = [i for i, column in enumerate(columns) if column.role == "counter" and not column.is_text]
+    found = [(i, counter) for i in indices if (counter := fit_counter(head.numbers(i)))]
+    return max(found, key=lambda entry: (entry[1].period > 0, -entry[1].rows, entry[0]), default=None)
 
 
 def _times(chunk: Chunk, index: int, stamps: Stamps | None) -> np.ndarray:

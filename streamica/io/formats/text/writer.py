@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from pydantic_core import to_json
 
+from streamica.io.events import DURATION_HEADING, JOINER, TEXT_HEADING
 from streamica.io.formats.text.header import unit_in
 from streamica.io.recording import Annotation, Column, Piece, Recording
 
@@ -23,7 +25,7 @@ def write_text(recording: Recording, path: Path) -> list[Column]:
     columns = [column for column in recording.columns if not column.rate]
     adds_time = not any(column.role == "time" for column in columns)  # it keeps the rate and the gaps
     names = ["time (s)"] * adds_time + [_heading(column) for column in columns]
-    names += ["annotation", "annotation duration (s)"] * bool(recording.annotations)
+    names += [TEXT_HEADING, DURATION_HEADING] * bool(recording.annotations)
     waiting = sorted(recording.annotations, key=lambda note: -note.onset)
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(separator.join(map(_cell, names)) + "\n")
@@ -35,7 +37,7 @@ def write_text(recording: Recording, path: Path) -> list[Column]:
             if recording.annotations:
                 parts += _annotation_cells(waiting, piece, recording)
             file.write("\n".join(map(separator.join, zip(*parts, strict=True))) + "\n")
-    return columns
+    return [replace(column, unit=unit_in(_heading(column))) for column in columns]
 
 
 def _heading(column: Column) -> str:
@@ -91,8 +93,8 @@ def _annotation_cells(waiting: list[Annotation], piece: Piece, recording: Record
         by_row.setdefault(max(row, 0), []).append(waiting.pop())
     texts, durations = [""] * len(piece.samples), [""] * len(piece.samples)
     for row, notes in by_row.items():
-        texts[row] = _cell(" | ".join(note.text for note in notes))
-        durations[row] = " | ".join(f"{note.duration:.9g}" for note in notes)
+        texts[row] = _cell(JOINER.join(note.text for note in notes))
+        durations[row] = JOINER.join(f"{note.duration:.9g}" for note in notes)
     return [texts, durations]
 
 

@@ -1,0 +1,41 @@
+"""Channels as LSL describes them, live or in an XDF file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from streamica.errors import InputError
+from streamica.io.recording import Column
+from streamica.io.roles import by_name
+from streamica.roles import BIOSIGNALS, known_type
+
+KEYS = ("label", "unit", "type", "scaling_factor")
+
+
+def lsl_columns(
+    channels: Sequence[Mapping[str, str]], stream_type: str, holds_integers: bool
+) -> tuple[list[Column], list[float]]:
+    """The columns, and what turns each one's values into its unit. A channel maps `KEYS` to text."""
+    usual = known_type(stream_type)
+    columns = by_name([Column(c["label"], c["unit"], known_type(c["type"])) for c in channels])
+    # The stream's type tells what its signals are, and is no reason to pass them through.
+    if usual in BIOSIGNALS:
+        columns = by_name([c if c.type or c.role else replace(c, type=usual) for c in columns])
+    scales = [
+        _scale(channel) if holds_integers and not column.is_trigger else 1.0
+        for channel, column in zip(channels, columns, strict=True)
+    ]
+    return columns, scales
+
+
+def _scale(channel: Mapping[str, str]) -> float:
+    try:
+        scale = float(channel["scaling_factor"].replace(",", ".") or 1)
+    except ValueError:
+        scale = math.nan
+    if not 0 < abs(scale) < math.inf:
+        raise InputError(
+            f"channel {channel['label']!r} has the scaling_factor {channel['scaling_factor']!r}, which is "
+            "no usable number. Correct the stream's description."
+        )
+    return scale
