@@ -56,7 +56,9 @@ def encode(kind: str, stream: str, fields: Fields) -> Frames:
 def decode(frames: Sequence[bytes], most_items: int = _MOST_ITEMS) -> tuple[str, str, Fields]:
     """A message's kind, stream and fields. Take values from the fields with `read`, which checks them."""
     if len(frames) != 2:
-        raise ProtocolError(f"a message has two frames, a topic and a map, not {len(frames)}.")
+        raise ProtocolError(
+            f"a message has two frames, a topic and a map, not {'more' if len(frames) > 2 else 'fewer'}."
+        )
     parts = frames[0][: 2 * MAX_NAME_BYTES].decode(errors="replace").split("/")
     if len(parts) != 3 or parts[2]:
         raise ProtocolError(f"the topic {reprlib.repr(frames[0][:80])} is not of the form KIND/STREAM/.")
@@ -119,16 +121,25 @@ def read(fields: Fields, key: str, expected: Any, default: Any = ...) -> Any:
 
 
 def read_record(fields: Fields, record: type[T]) -> T:
-    """A record from its fields. Unknown fields are ignored."""
+    """A record from its fields. Unknown fields are ignored, and an optional one may be nil."""
     values = {
         name: _convert(fields.get(name), expected, name)
         for name, expected, required in _layout(record)  # type: ignore[arg-type]
-        if required or name in fields
+        if required or fields.get(name) is not None or (name in fields and _may_be_none(expected))
     }
     try:
         return record(**values)
     except InputError as error:
         raise ProtocolError(str(error)) from error
+
+
+def whole(value: Any) -> Any:
+    """A whole float as an integer, since some languages have only floats. Any other value as it is."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
+def _may_be_none(expected: Any) -> bool:
+    return get_origin(expected) is UnionType and type(None) in get_args(expected)
 
 
 def _plain(value: Any) -> Any:
@@ -178,8 +189,10 @@ def _convert(value: Any, expected: Any, key: str) -> Any:
         return _array(value, key)
     if expected is float and given is int:
         return float(value)
+    if expected is int and given is float and value.is_integer():
+        return int(value)
     origin, arguments = get_origin(expected), get_args(expected)
-    if origin is UnionType and type(None) in arguments:
+    if _may_be_none(expected):
         return None if value is None else _convert(value, arguments[0], key)
     if origin is Literal and given is str:
         return value  # a newer sender may know more states
@@ -203,6 +216,8 @@ def _array(value: Fields, key: str) -> np.ndarray:
     name, shape, data = value.get("dtype"), value.get("shape"), value.get("data")
     if type(name) is not str or name not in _DTYPES:
         raise ProtocolError(f"{key} has dtype {reprlib.repr(name)}. Use one of {', '.join(_DTYPES)}.")
+    if type(shape) is list:
+        shape = [whole(length) for length in shape]
     if (
         type(shape) is not list
         or len(shape) > _MOST_DIMENSIONS

@@ -27,6 +27,12 @@ groups:
         annotations:
           summary: Samples are not being recorded. Free some disk space.
 
+      - alert: StreamicaRecordDeleted
+        expr: increase(streamica_record_lost_files_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The record was deleted or overwritten while it was being written.
+
       - alert: StreamicaCheckpointsFailing
         expr: increase(streamica_checkpoint_failures_total[5m]) > 0
         labels: {severity: warning}

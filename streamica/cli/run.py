@@ -37,6 +37,10 @@ from streamica.cli import _options
     "--state", type=_options.PATH, metavar="DIR", help="Keep checkpoints here, and resume from them."
 )
 @click.option("--record", type=_options.PATH, metavar="FILE", help="Append every sample and model.")
+@click.option("--record-part", metavar="SIZE", help="Begin another file at this size.  [default: 1GiB]")
+@click.option(
+    "--record-limit", metavar="SIZE", help="Delete the oldest parts to stay under this, such as 50GB."
+)
 @click.option("--keys", type=_options.PATH, metavar="DIR", help="Encrypt, and admit only these clients.")
 @click.option("--token-file", type=_options.PATH, metavar="FILE", help="The page's token.")
 @click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster.")

@@ -17,11 +17,11 @@ from streamica.cli import _options
 def command(connect: str | None, key: Path | None, as_json: bool, timeout: float) -> None:
     """Show a running daemon's stages and streams.
 
-    Exits with 1 if the daemon does not answer or a stage is down.
+    Exits with 1 if the daemon does not answer, a stage is down or the record cannot be written.
     """
     from rich.console import Console
 
-    from streamica.dashboard.health import faults
+    from streamica.dashboard.health import is_failing
     from streamica.dashboard.summary import summary
     from streamica.net.sockets import DEFAULT_PUBLISH
     from streamica.net.subscriber import fetch_status
@@ -31,4 +31,4 @@ def command(connect: str | None, key: Path | None, as_json: bool, timeout: float
         click.echo(json.dumps(status, indent=2))
     else:
         Console(width=None if sys.stdout.isatty() else 200).print(summary(status))
-    sys.exit(1 if faults(status) else 0)
+    sys.exit(1 if is_failing(status) else 0)

@@ -1,5 +1,6 @@
 """The daemon's configuration: a TOML file, overridden by flags."""
 
+import contextlib
 import re
 import tomllib
 from collections.abc import Iterable
@@ -7,12 +8,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, StrictInt, field_serializer
+from pydantic import ByteSize, Field, StrictInt, field_serializer
 
 from streamica.errors import InputError
 from streamica.settings import MAX_CHANNELS, NonNegative, Options, Positive, Settings
 
 Count = Annotated[StrictInt, Field(ge=1)]
+Size = Annotated[ByteSize, Field(ge=4096)]  # bytes, or text such as "50GB"
 Text = Annotated[str, Field(min_length=1)]
 
 _MOST_CHARACTERS = 4 * 2**20
@@ -31,9 +33,10 @@ class Limits(Options):
     """What the daemon takes on before it refuses a sender."""
 
     streams: Count = 1000
+    absent_streams: Count = 1000  # whose checkpoints are kept
     channels: Annotated[Count, Field(le=MAX_CHANNELS)] = MAX_CHANNELS
     block_bytes: Count = 16 * 2**20
-    window_bytes: Count = 16 * 2**30  # all streams together
+    window_bytes: Count = 16 * 2**30  # all streams' windows, models and queues together
     idle_s: Positive = 600.0  # a producer's stream is closed after this much silence
 
 
@@ -60,6 +63,8 @@ class Config(Options):
     control: Text | None = None
     state: Path | None = None
     record: Path | None = None
+    record_part: Size = ByteSize(2**30)
+    record_limit: Size | None = None
     http: Text | None = None
     token_file: Path | None = None
     keys: Path | None = None
@@ -106,7 +111,11 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
     values = _read(Path(path)) if path else {}
     defaults = values.get("settings", {})
     streams = {name: own | for_streams for name, own in values.get("streams", {}).items()}
-    return Config.checked(values | given | {"settings": defaults | for_streams, "streams": streams})
+    config = Config.checked(values | given | {"settings": defaults | for_streams, "streams": streams})
+    with contextlib.suppress(OSError):  # one of them does not exist
+        if config.record and config.input_is_file and config.record.samefile(str(config.input)):
+            raise InputError(f"{config.record} is both the input and the record. Record to another file.")
+    return config
 
 
 def _read(path: Path) -> dict[str, Any]:

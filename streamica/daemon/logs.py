@@ -8,6 +8,18 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
+def one_line(error: BaseException) -> str:
+    """An error that was not foreseen, for a message."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}".rstrip(".: ")
+
+
+def fate_of(exit_code: int) -> str:
+    """How a process ended. Signal 9 is how the system ends one when memory runs out."""
+    if exit_code >= 0:
+        return f"exited with code {exit_code}"
+    return f"was killed by signal {-exit_code}" + ", perhaps for lack of memory" * (exit_code == -9)
+
+
 def start_logging(stage: str, level: int = logging.INFO) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(f"%(asctime)s %(levelname)s {stage}: %(message)s", "%Y-%m-%d %H:%M:%S"))

@@ -16,6 +16,7 @@ class Opening:
     live: bool
     start: int
     model: Model | None
+    last_version: int = 0  # new models are numbered above this
 
 
 @dataclass(frozen=True, eq=False)

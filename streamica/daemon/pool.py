@@ -16,10 +16,12 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from streamica.daemon.logs import fate_of, one_line
 from streamica.errors import InputError, StreamicaError, import_extra
 
 Result = TypeVar("Result")
@@ -117,6 +119,7 @@ class _Process:
             if self._closed:
                 raise CancelledError
             if not self._process:
+                _leave_deleted_folder()
                 context = multiprocessing.get_context("spawn")
                 self._pipe, theirs = context.Pipe()
                 process = context.Process(target=_work, args=(theirs, self._prepare), daemon=True)
@@ -127,20 +130,27 @@ class _Process:
 
     def run(self, job: Job, timeout_s: float | None) -> Any:
         # A timer, not a timed read: sending to a frozen worker blocks too.
-        watchdog = threading.Timer(timeout_s or 0, self.start().kill)
+        process = self.start()
+        watchdog = threading.Timer(timeout_s or 0, process.kill)
         deadline = math.inf
         try:
             if not self._prepared:  # compiling kernels takes long, and is not the job's time
-                self._prepared = self._pipe.recv()
+                if failure := self._pipe.recv()[1]:
+                    self._stop()
+                    raise StreamicaError(f"a worker cannot start: {one_line(failure)}.") from failure
+                self._prepared = True
             if timeout_s:
                 deadline = time.monotonic() + timeout_s
                 watchdog.start()
             self._pipe.send(job)
             result, error = self._pipe.recv()
         except (EOFError, OSError):
-            fate = "hung" if time.monotonic() >= deadline else "died, perhaps for lack of memory"
+            has_hung = time.monotonic() >= deadline
+            process.join(_GRACE_S)  # for its own exit code, not that of being stopped
             self._stop()
-            raise _WorkerLost(f"its worker {fate}") from None
+            raise _WorkerLost(
+                f"its worker {'hung' if has_hung else fate_of(process.exitcode or 0)}"
+            ) from None
         finally:
             watchdog.cancel()
         if error:
@@ -161,6 +171,14 @@ class _Process:
                 self._process = None
 
 
+def _leave_deleted_folder() -> None:
+    """A new worker is sent to its parent's working folder, so that must exist."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        os.chdir(os.sep)
+
+
 def _work(pipe: Connection, prepare: Job | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # unwinds, so that a job removes its partial files
@@ -168,9 +186,8 @@ def _work(pipe: Connection, prepare: Job | None) -> None:
     # Workers already fill the cores. The variables reach libraries that load later.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     threadpool_limits(1)
-    _prepare_once(prepare)
     with contextlib.suppress(EOFError, ConnectionError):
-        pipe.send(True)
+        pipe.send(_outcome(functools.partial(_prepare_once, prepare)))
         while True:
             pipe.send(_outcome(pipe.recv()))
 

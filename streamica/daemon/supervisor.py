@@ -1,6 +1,7 @@
 """`streamica run`: starts the stages as processes, and restarts any that dies or hangs."""
 
 import logging
+import os
 import socket
 import tempfile
 import threading
@@ -8,10 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from streamica.daemon.child import Child
 from streamica.daemon.config import Config, Stages
 from streamica.daemon.lifeline import log_endpoints, notify_systemd
+from streamica.daemon.logs import fate_of
 from streamica.errors import StreamicaError
 
 _STAGES = ("gateway", "moments", "solver")
@@ -28,7 +31,10 @@ class Supervisor:
     """Runs until `stop`, or until a replay has finished."""
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        # Whole paths can be made again even if the working folder itself is deleted.
+        paths = {key: path.absolute() for key in ("state", "record") if (path := getattr(config, key))}
+        self._config = config.model_copy(update=paths)
+        self._folder = Path()  # of the sockets between stages
         self._children: dict[str, Child] = {}
         self._hang_s = dict.fromkeys((*_STAGES, "dashboard"), config.hang_s)
         self._restart_at: dict[str, float] = {}
@@ -42,6 +48,7 @@ class Supervisor:
     def run(self, ready: Callable[[dict[str, str]], object] = lambda _: None) -> None:
         """`ready` is given the gateway's endpoints, and the page's address, once they can be reached."""
         with tempfile.TemporaryDirectory(prefix="streamica-") as folder:
+            self._folder = Path(folder)
             config = self._config.model_copy(update={"stages": _links(self._config.stages, folder)})
             try:
                 for name in _STAGES:
@@ -81,6 +88,7 @@ class Supervisor:
         if gateway.news.get("finished"):
             return gateway.exit_code is None and not self._stopping
         was_suspended = time.monotonic() - began > 10 * _LOOK_S
+        self._restore_folder()
         for child in self._children.values():
             if was_suspended:  # its beats have not been read yet
                 child.heard = time.monotonic()
@@ -92,6 +100,14 @@ class Supervisor:
                 _log.info("still starting; the first run compiles its kernels")
         return not self._stopping
 
+    def _restore_folder(self) -> None:
+        """Systems clear out their temporary folder. The stages then make their socket files again."""
+        with suppress(OSError):  # it is there, or cannot be made yet
+            self._folder.mkdir(mode=0o700, parents=True)
+        with suppress(OSError):
+            if hasattr(os, "geteuid") and self._folder.lstat().st_uid != os.geteuid():
+                raise StreamicaError(f"{self._folder} now belongs to another user. Start the daemon again.")
+
     def _look_at(self, child: Child) -> None:
         now = time.monotonic()
         silence_s = now - child.heard
@@ -100,9 +116,8 @@ class Supervisor:
                 del self._restart_at[child.name]
                 child.start()
         elif (code := child.exit_code) is not None:
-            fate = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             if not child.news.get("finished"):
-                self._replace(child, fate)
+                self._replace(child, fate_of(code))
         elif not child.ready and silence_s > _STARTUP_S:
             self._replace(child, f"did not start in {silence_s:.0f} s")
         elif child.ready and silence_s > self._hang_s[child.name]:

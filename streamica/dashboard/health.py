@@ -9,7 +9,29 @@ def faults(status: Fields | None) -> list[str]:
     """What makes the daemon unhealthy. `status` is None when it has stopped reporting."""
     if status is None:
         return ["the gateway is not reporting"]
-    return [f"the {name} stage is down" for name, stage in status["stages"].items() if not stage["alive"]]
+    return [
+        f"the {name} stage {'is down' if stage['pid'] else 'has not started yet'}"
+        for name, stage in status["stages"].items()
+        if not stage["alive"]
+    ]
+
+
+def losses(status: Fields) -> list[str]:
+    """What the daemon was asked to keep and has not, now or since it started."""
+    counts = {
+        "samples that could not be recorded": status["record_lost_samples"],
+        "record files that were deleted while they were written": status["record_lost_files"],
+        "checkpoints that could not be saved": status["checkpoint_failures"],
+    }
+    failing = ["the record cannot be written: live streams lose samples from it, and others wait"]
+    return failing * status["record_failing"] + [
+        f"{what}: {count}" for what, count in counts.items() if count
+    ]
+
+
+def is_failing(status: Fields) -> bool:
+    """Whether it is not doing all its work just now."""
+    return bool(faults(status) or status["record_failing"])
 
 
 def warnings(status: Fields) -> list[str]:
@@ -20,12 +42,10 @@ def warnings(status: Fields) -> list[str]:
     counts = {
         "streams that have gone silent": silent,
         "streams with a stale model": stale,
-        "checkpoints that could not be saved": status["checkpoint_failures"],
-        "samples that could not be recorded": status["record_lost_samples"],
     }
     states = {
-        "the record cannot be written: samples are being lost from it": status["record_failing"],
+        "the replay waits for a subscriber that is not reading": status["waiting_for_subscriber"],
         "overloaded: refits come less often than configured": status["overloaded"],
     }
     present = [what for what, holds in states.items() if holds]
-    return present + [f"{what}: {count}" for what, count in counts.items() if count]
+    return losses(status) + present + [f"{what}: {count}" for what, count in counts.items() if count]

@@ -20,6 +20,7 @@ _DAEMON = [
     ("checkpoint_failures", "checkpoint_failures_total", "Checkpoints that could not be saved."),
     ("record_failing", "record_failing", "1 while the record cannot be written."),
     ("record_lost_samples", "record_lost_samples_total", "Samples that could not be recorded."),
+    ("record_lost_files", "record_lost_files_total", "Record files that were deleted while being written."),
 ]
 _STAGE = [
     ("alive", "stage_up", "1 while the stage answers."),

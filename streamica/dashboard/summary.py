@@ -19,12 +19,18 @@ def summary(status: Fields) -> Group:
         for name, stage in status["stages"].items()
     )
     return Group(
-        Text.assemble(("unhealthy", "red") if faults else ("healthy", "green"), f", up {uptime}: {stages}"),
+        Text.assemble(_verdict(status), f", up {uptime}: {stages}"),
         *(Text(fault, "red") for fault in faults),
         *(Text(warning, "yellow") for warning in health.warnings(status)),
         *(Text(f"{name} {endpoint}", "dim") for name, endpoint in status["endpoints"].items()),
         _streams(status["streams"]) if status["streams"] else Text("no streams"),
     )
+
+
+def _verdict(status: Fields) -> tuple[str, str]:
+    if health.is_failing(status):
+        return "unhealthy", "red"
+    return ("data was lost", "yellow") if health.losses(status) else ("healthy", "green")
 
 
 def _streams(streams: Fields) -> Table:

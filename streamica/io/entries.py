@@ -1,8 +1,8 @@
 """What checkpoints and records are made of: a versioned heading, then checksummed wire messages."""
 
+import io
 import os
 import struct
-import sys
 import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -13,6 +13,7 @@ _MARKER = b"\xf5SE\n"
 _PREFIX = struct.Struct("<4sI")  # marker, CRC-32 of all that follows
 _SIZES = struct.Struct("<IHI")  # tag, topic bytes, map bytes
 _SEARCH_BYTES = 2**16
+_MOST_MENDED_BYTES = 2**15  # trying every bit of that many takes a few seconds
 
 
 class Entry(NamedTuple):
@@ -64,18 +65,16 @@ def _entry_at(file: IO[bytes], offset: int, size: int) -> Entry | None:
     return Entry(offset, end, tag, [topic, body]) if intact else None
 
 
-def try_lock(file: IO[bytes]) -> bool:
-    """Become the file's only writer. The system frees the lock however the process ends."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            file.seek(2**40)  # locked bytes cannot be read there, so lock one that is not in use
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
+def mend(file: IO[bytes], start: int, end: int) -> Entry | None:
+    """The entry that fills this span but for one flipped bit. At such sizes, only one bit fits the CRC."""
+    if end - start > _MOST_MENDED_BYTES:
+        return None
+    file.seek(start)
+    content = io.BytesIO(file.read(end - start))
+    with content.getbuffer() as view:
+        for bit in range(8 * len(view)):
+            view[bit // 8] ^= 1 << bit % 8
+            if entry := _entry_at(content, 0, len(view)):
+                return entry._replace(start=start, end=end)
+            view[bit // 8] ^= 1 << bit % 8
+    return None

@@ -1,16 +1,20 @@
 """Read what `--record` wrote. A record holds takes: one for each run of each stream."""
 
 import logging
+import os
 import struct
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from streamica import wire
 from streamica.errors import InputError
 from streamica.io import entries
+from streamica.io.record_parts import finished_parts
 from streamica.io.recording import Piece, Recording, columns_of, piece_rows, reblock
 from streamica.io.selection import choose_stream
 from streamica.records import Block, Event, Model, StreamInfo
@@ -32,6 +36,20 @@ class AppliedModel(NamedTuple):
 
 
 @dataclass
+class _Stretch:
+    """Where one part of a record holds one take."""
+
+    path: Path
+    state: os.stat_result
+    number: int
+    start: int
+    end: int
+    damage_before: tuple[int, int]  # the last damaged span, where a lost description would have been
+    samples: int = 0
+    description: wire.Fields | None = None
+
+
+@dataclass
 class Take:
     """One run of sample indices. `label` is the stream's name, with "#2" for its second take."""
 
@@ -39,14 +57,14 @@ class Take:
     number: int
     label: str
     info: StreamInfo
-    span: tuple[int, int]  # the part of the file that holds it
     samples: int = 0
+    _stretches: list[_Stretch] = field(default_factory=list, repr=False)
 
     def blocks(self) -> Iterator[Block]:
         return (wire.read_block(fields)[0] for fields in self._messages("block"))
 
     def models(self) -> Iterator[AppliedModel]:
-        for fields in self._messages("model"):
+        for fields, _ in groupby(self._messages("model")):  # each part repeats the model in force
             yield AppliedModel(
                 fields["first_sample"], wire.read_record(fields, Model), tuple(fields["removed"])
             )
@@ -55,12 +73,23 @@ class Take:
         return (wire.read_record(fields, Event) for fields in self._messages("event"))
 
     def _messages(self, kind: str) -> Iterator[wire.Fields]:
-        with self.path.open("rb") as file:
-            for entry in entries.scan(file, self.span[0]):
-                if entry.end > self.span[1]:
-                    return
-                if entry.tag == self.number and entry.kind == kind:
-                    yield entry.fields
+        for stretch in self._stretches:
+            with self._open(stretch) as file:
+                for entry in entries.scan(file, stretch.start):
+                    if entry.end > stretch.end:
+                        break
+                    if entry.tag == self.number and entry.kind == kind:
+                        yield entry.fields
+
+    def _open(self, stretch: _Stretch) -> IO[bytes]:
+        """The daemon may have finished and renamed the part since it was listed."""
+        for path in [stretch.path, *reversed(finished_parts(self.path))]:
+            with suppress(FileNotFoundError):
+                file = path.open("rb")
+                if os.path.samestat(os.fstat(file.fileno()), stretch.state):
+                    return file
+                file.close()
+        raise InputError(f"{stretch.path} was moved or deleted while it was being read. Read it again.")
 
 
 def is_record(path: Path) -> bool:
@@ -80,27 +109,65 @@ def check_heading(file: IO[bytes], path: Path) -> None:
 
 
 def read_takes(path: Path) -> list[Take]:
-    """The takes that hold samples, as they are now: the daemon may still be writing."""
-    takes: dict[int, Take] = {}
+    """The takes that hold samples, in `path` and its earlier parts. The daemon may still be writing."""
+    takes: dict[tuple[int, bytes], Take] = {}
     runs: Counter[str] = Counter()
-    damaged, expected = 0, FIRST_ENTRY
-    with path.open("rb") as file:
-        check_heading(file, path)
-        for entry in entries.scan(file, FIRST_ENTRY):
-            damaged += entry.start - expected
-            expected = entry.end
-            if entry.kind == "take" and entry.tag not in takes:
-                info = wire.read(entry.fields, "info", StreamInfo)
-                runs[info.name] += 1
-                label = info.name if runs[info.name] == 1 else f"{info.name}#{runs[info.name]}"
-                takes[entry.tag] = Take(path, entry.tag, label, info, (entry.start, entry.end))
-            elif take := takes.get(entry.tag):
-                take.span = (take.span[0], entry.end)
-                if entry.kind == "block":
-                    take.samples += entry.fields["samples"]["shape"][0]
-    if damaged:
-        _log.warning("%s has %d damaged bytes; the samples there are read as gaps", path, damaged)
+    for stretch in _stretches(Path(path)):
+        if not stretch.description:
+            if stretch.samples:
+                _log.warning(
+                    "%s has %d samples whose description is damaged; they are left out",
+                    stretch.path,
+                    stretch.samples,
+                )
+            continue
+        key = stretch.number, stretch.description["identity"]
+        if key not in takes:
+            info = wire.read(stretch.description, "info", StreamInfo)
+            runs[info.name] += 1
+            label = info.name if runs[info.name] == 1 else f"{info.name}#{runs[info.name]}"
+            takes[key] = Take(Path(path), stretch.number, label, info)
+        takes[key]._stretches.append(stretch)
+        takes[key].samples += stretch.samples
     return [take for take in takes.values() if take.samples]
+
+
+def _stretches(path: Path) -> Iterator[_Stretch]:
+    with path.open("rb") as newest:  # first: if it is renamed meanwhile, the list below has it
+        state = os.fstat(newest.fileno())
+        for part in finished_parts(path):
+            with suppress(FileNotFoundError), part.open("rb") as file:  # the oldest may be deleted
+                if os.path.samestat(os.fstat(file.fileno()), state):
+                    break
+                yield from _stretches_in(file, part)
+        yield from _stretches_in(newest, path)
+
+
+def _stretches_in(file: IO[bytes], path: Path) -> list[_Stretch]:
+    check_heading(file, path)
+    state = os.fstat(file.fileno())
+    found: dict[int, _Stretch] = {}
+    damaged, expected, damage = 0, FIRST_ENTRY, (0, 0)
+    for entry in entries.scan(file, FIRST_ENTRY):
+        if entry.start > expected:
+            damaged, damage = damaged + entry.start - expected, (expected, entry.start)
+        expected = entry.end
+        if entry.tag not in found:
+            found[entry.tag] = _Stretch(path, state, entry.tag, entry.start, entry.end, damage)
+        stretch = found[entry.tag]
+        stretch.end = entry.end
+        if entry.kind == "block":
+            stretch.samples += entry.fields["samples"]["shape"][0]
+        elif entry.kind == "take":
+            stretch.description = entry.fields
+    for stretch in found.values():
+        if stretch.samples and not stretch.description:  # a short take may have had only the one
+            mended = entries.mend(file, *stretch.damage_before)
+            if mended and (mended.kind, mended.tag) == ("take", stretch.number):
+                stretch.description = mended.fields
+    if damaged:
+        _log.warning("%s has %d damaged bytes; any samples there are read as gaps", path, damaged)
+    return list(found.values())
 
 
 def open_record(path: Path, wanted: str | None) -> Recording:

@@ -2,23 +2,28 @@
 
 import contextlib
 import hashlib
-import io
-import os
-import threading
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from streamica import wire
-from streamica.errors import InputError
+from streamica.errors import InputError, StreamicaError
 from streamica.io import entries
-from streamica.io.record_reader import BOOKMARK, FIRST_ENTRY, HEADING, check_heading
+from streamica.io.record_file import RecordFile, latest_entries
+from streamica.io.record_parts import finished_parts, next_part
+from streamica.io.record_reader import FIRST_ENTRY
 from streamica.records import Block, Event, Model, StreamInfo
 
+_FEWEST_PARTS = 8  # so that deleting the oldest leaves most of what the limit allows
 _SUMMARY_EVERY_BYTES = 16 * 2**20  # a restart reads at most about this much, however long the record
+_SECTOR_BYTES = 4096
 _ENDED_TAKES_KEPT = 4096
-_SYNC_EVERY_S = 1.0
+
+
+class RecordError(StreamicaError):
+    """Samples were not written."""
 
 
 @dataclass
@@ -26,40 +31,35 @@ class _Take:
     number: int
     identity: bytes  # a digest of the stream's description and origin
     end: int = 0  # the index after the last sample
-    info: StreamInfo | None = None  # None once the stream has left
-    described: bool = False
-    unwritten_model: bytes = b""  # the entry of the model in force, which must precede its samples
-    failing: bool = False
-    lost_samples: int = 0  # since it began to fail
+    description: bytes = b""  # as an entry; empty once the stream has left
+    model: bytes = b""  # the entry of the model in force, which must precede its samples in each part
+    model_is_written: bool = True
+    describe_at: int = 0  # the offset from which the description is due again
+    spacing: int = _SECTOR_BYTES
 
 
 class Recorder:
-    """Appends to a record. What a call wrote outlasts a kill at once, and a power cut within a second."""
+    """Appends to a record. What a call wrote outlasts a kill at once, and a power cut within a second.
 
-    def __init__(self, path: Path) -> None:
-        self.lost_samples = 0
-        self._path = path
+    A file that reaches `part_bytes` is renamed, and another begun. With `most_bytes`, the oldest go.
+    """
+
+    def __init__(self, path: Path, part_bytes: float = math.inf, most_bytes: int | None = None) -> None:
+        self.trouble = ""  # why the last write failed, until one as large has succeeded
+        self.lost_files = 0
+        self._path, self._most_bytes = path, most_bytes
+        self._part_bytes = min(part_bytes, most_bytes // _FEWEST_PARTS) if most_bytes else part_bytes
         self._takes: dict[str, _Take] = {}  # each name's latest, least recent first
-        self._last_number = 0
-        self._sync_error: OSError | None = None
-        with contextlib.ExitStack() as on_failure:
-            try:
-                descriptor = os.open(path, os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o666)
-                self._file = on_failure.enter_context(io.FileIO(descriptor, "r+"))
-                if not entries.try_lock(self._file):
-                    raise InputError(f"another daemon records to {path}. Stop it, or name another file.")
-                self._size = self._summarised_size = self._recover()
-            except OSError as error:
-                raise InputError(f"cannot record to {path}: {error.strerror}. Name another file.") from error
-            on_failure.pop_all()
-        self._closing = threading.Event()
-        self._syncer = threading.Thread(target=self._keep_synced, name="recorder", daemon=True)
-        self._syncer.start()
-
-    @property
-    def failing(self) -> bool:
-        """Whether some open stream's latest samples could not be recorded."""
-        return any(take.failing for take in self._takes.values() if take.info)
+        self._last_number = self._refused_bytes = 0
+        self._preamble_bytes = FIRST_ENTRY  # the heading and first summary, which alone do not fill a part
+        self._events: list[Event] = []
+        try:
+            file = RecordFile(path)
+            self._recover(path if file.size > FIRST_ENTRY else [path, *finished_parts(path)][-1])
+        except OSError as error:
+            raise InputError(f"cannot record to {path}: {error.strerror}. Name another file.") from error
+        self._file: RecordFile | None = file
+        self._summary_due = 0 if file.size == FIRST_ENTRY else file.size + _SUMMARY_EVERY_BYTES
 
     def begin(self, info: StreamInfo, origin: str) -> int:
         """Continue the stream's take if `origin` made that too, or start one. Returns its next index."""
@@ -68,45 +68,63 @@ class Recorder:
         if take is None or take.identity != identity:
             self._last_number += 1
             take = _Take(self._last_number, identity)
-        take.info = info
+        take.description = entries.pack("take", {"info": info, "identity": identity}, take.number)
         self._takes[info.name] = take
         return take.end
 
     def end(self, name: str) -> None:
-        self._takes[name].info = None
-        ended = [name for name, take in self._takes.items() if take.info is None]
+        take = self._takes[name]
+        take.describe_at = 0
+        with contextlib.suppress(RecordError):
+            self._append(take, b"")
+        self._takes[name] = _Take(take.number, take.identity, take.end)
+        ended = [name for name, take in self._takes.items() if not take.description]
         for name in ended[:-_ENDED_TAKES_KEPT]:
             del self._takes[name]
 
-    def write_block(self, name: str, block: Block) -> list[Event]:
-        """A full disk is no error. Events mark where the stream's record fails, and where it goes on."""
+    def write_block(self, name: str, block: Block) -> None:
+        """After a `RecordError`, none of the block is written. It may be tried again, or left as a gap."""
         take = self._takes[name]
         block = block.since(take.end)
-        if not len(block.samples):
-            return []
-        error = self._append(take, entries.pack("block", wire.block_fields(block, take.end), take.number))
-        take.end = block.end
-        if error:
-            self.lost_samples += len(block.samples)
-            take.lost_samples += len(block.samples)
-        elif self._size - self._summarised_size >= _SUMMARY_EVERY_BYTES:
-            self._summarise()
-        return self._changes(take, block.start, error or self._sync_error)
+        if len(block.samples):
+            self._append(take, entries.pack("block", wire.block_fields(block, take.end), take.number))
+            take.end = block.end
 
     def write_model(self, name: str, model: Model, first_sample: int, removed: Iterable[int]) -> None:
         take, fields = self._takes[name], model.published()
         fields |= {"first_sample": first_sample, "removed": [*removed]}
-        take.unwritten_model = entries.pack("model", fields, take.number)
-        self._append(take, b"")
+        take.model, take.model_is_written = entries.pack("model", fields, take.number), False
+        with contextlib.suppress(RecordError):  # it goes with the next samples
+            self._append(take, b"")
 
     def write_event(self, name: str, event: Event) -> None:
         take = self._takes[name]
-        self._append(take, entries.pack("event", wire.fields_of(event), take.number))
+        with contextlib.suppress(RecordError):
+            self._append(take, entries.pack("event", wire.fields_of(event), take.number))
+
+    def check(self) -> list[Event]:
+        """Look at the file though nothing is being written. Returns what became of it since the last call."""
+        with contextlib.suppress(RecordError), self._writing() as file:
+            if self.trouble:
+                file.try_room(self._refused_bytes)
+                self.trouble, self._refused_bytes = "", 0
+        events, self._events = self._events, []
+        return events
+
+    def finish(self) -> None:
+        """Close, and raise unless all that was written is on disk."""
+        self.check()
+        with self._writing() as file:
+            self.close()
+            if file.sync_error:
+                raise file.sync_error
+        if self.lost_files:
+            raise RecordError(f"{self._path} was deleted or overwritten while it was written. Record again.")
 
     def close(self) -> None:
-        self._closing.set()
-        self._syncer.join()
-        self._file.close()
+        if file := self._file:
+            self._file = None
+            file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -114,89 +132,100 @@ class Recorder:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _changes(self, take: _Take, sample: int, error: OSError | None) -> list[Event]:
-        was_failing, take.failing = take.failing, error is not None
-        if error and not was_failing:
-            message = f"cannot record to {self._path}: {error.strerror}. Separation goes on."
-            return [Event("record_failed", sample, message)]
-        if was_failing and not error:
-            lost, take.lost_samples = take.lost_samples, 0
-            loss = f"{lost} samples could not be written" if lost else "some samples may not have been kept"
-            return [Event("record_restored", sample, f"recording again; {loss}")]
-        return []
-
-    def _append(self, take: _Take, entry: bytes) -> OSError | None:
+    def _append(self, take: _Take, entry: bytes) -> None:
         """Write the entry and whatever must precede it, wholly or not at all."""
-        content = take.unwritten_model + entry
-        if not take.described:
-            description = {"info": take.info, "identity": take.identity}
-            content = entries.pack("take", description, take.number) + content
-        try:
-            self._write(content)
-        except OSError as error:
-            return error
-        take.described, take.unwritten_model = True, b""
-        return None
+        with self._writing() as file:
+            describes = file.size >= take.describe_at
+            content = take.description * describes + take.model * (not take.model_is_written) + entry
+            try:
+                file.append(content)
+            except OSError:
+                self._refused_bytes = max(self._refused_bytes, len(content))
+                raise
+        take.model_is_written = True
+        if describes:  # at growing distances, so that no one stretch of damage holds every copy
+            take.describe_at = file.size + take.spacing
+            take.spacing = min(16 * take.spacing, _SUMMARY_EVERY_BYTES)
+        if len(content) >= self._refused_bytes:
+            self.trouble, self._refused_bytes = "", 0
 
-    def _write(self, content: bytes) -> None:
-        rest = memoryview(content)
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[RecordFile]:
+        """The file to write to now. Whatever fails in or before the block becomes a `RecordError`."""
         try:
-            while rest:
-                rest = rest[self._file.write(rest) :]
-        except OSError:
-            self._file.seek(self._size)
-            self._file.truncate()
-            raise
-        self._size += len(content)
+            yield self._current_file()
+        except (OSError, InputError) as error:
+            reason = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+            self.trouble = f"cannot record to {self._path}: {reason}"
+            raise RecordError(self.trouble) from error
 
-    def _summarise(self) -> None:
-        offset = self._summarised_size = self._size
+    def _current_file(self) -> RecordFile:
+        if self._file and (fate := self._file.fate()):
+            self.close()
+            self.lost_files += fate != "moved"
+            kind = "record_moved" if fate == "moved" else "record_deleted"
+            self._events.append(Event(kind, 0, f"{self._path} was {fate}; recording goes on in a new file"))
+        if self._file and self._file.sync_error:
+            raise self._file.sync_error
+        if self._file and self._file.size > max(self._part_bytes, self._preamble_bytes):
+            self.close()
+        file = self._file or self._begin_part()
+        if file.size >= self._summary_due:
+            self._summarise(file)
+        return file
+
+    def _begin_part(self) -> RecordFile:
+        """A record that stands at the path is kept as a part. Any other file is left alone."""
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file = RecordFile(self._path)
+        if file.size > FIRST_ENTRY:
+            file.close()
+            self._prune(room=file.size + self._part_bytes)
+            self._path.rename(next_part(self._path))
+            file = RecordFile(self._path)
+        self._file, self._summary_due = file, 0
+        for take in self._takes.values():  # so that each part can be read alone
+            take.describe_at, take.spacing, take.model_is_written = 0, _SECTOR_BYTES, False
+        return file
+
+    def _prune(self, room: float) -> None:
+        """Delete the oldest parts until `room` is left under the limit."""
+        if not self._most_bytes:
+            return
+        sizes = {part: part.stat().st_size for part in finished_parts(self._path)}
+        for part in list(sizes):
+            if sum(sizes.values()) + room > self._most_bytes:
+                part.unlink()
+                del sizes[part]
+                self._events.append(Event("record_pruned", 0, f"{part} was deleted to keep to record_limit"))
+
+    def _summarise(self, file: RecordFile) -> None:
+        is_first = file.size == FIRST_ENTRY
         takes = {name: (take.number, take.identity, take.end) for name, take in self._takes.items()}
-        with contextlib.suppress(OSError):  # the next start then reads from an older summary
-            self._write(entries.pack("summary", {"takes": takes, "last_number": self._last_number}))
-            self._file.seek(len(HEADING))
-            self._file.write(BOOKMARK.pack(offset))
-        self._file.seek(self._size)
-        for take in self._takes.values():
-            take.described = False  # repeated, so that damage to one description cannot cost a whole take
+        if takes:
+            file.append_summary(entries.pack("summary", {"takes": takes, "last_number": self._last_number}))
+        self._summary_due = file.size + _SUMMARY_EVERY_BYTES
+        if is_first:
+            self._preamble_bytes = file.size
 
-    def _recover(self) -> int:
-        """Find each take's end, and cut off a half-written entry. Returns the file's size."""
-        if not self._file.seek(0, os.SEEK_END):
-            self._file.write(HEADING + BOOKMARK.pack(FIRST_ENTRY))
-        check_heading(self._file, self._path)
-        (size,) = BOOKMARK.unpack(self._file.read(BOOKMARK.size).ljust(BOOKMARK.size))
-        first = next(entries.scan(self._file, size), None)
-        if first is None or first.kind != "summary":
-            size = FIRST_ENTRY
+    def _recover(self, path: Path) -> None:
+        """Find each take's end."""
         last_blocks: dict[int, entries.Entry] = {}
-        for entry in entries.scan(self._file, size):
-            size = entry.end
-            self._last_number = max(self._last_number, entry.tag)
-            if entry.kind == "block":
-                last_blocks[entry.tag] = entry
-            elif entry.kind == "summary":
-                summary = entry.fields
-                self._last_number = summary["last_number"]
-                self._takes = {name: _Take(*values) for name, values in summary["takes"].items()}
-                last_blocks.clear()
-            elif entry.kind == "take":
-                fields = entry.fields
-                name = fields["info"]["name"]
-                if name not in self._takes or self._takes[name].number != entry.tag:
-                    self._takes[name] = _Take(entry.tag, fields["identity"])
+        with path.open("rb") as file:
+            for entry in latest_entries(file, path):
+                self._last_number = max(self._last_number, entry.tag)
+                if entry.kind == "block":
+                    last_blocks[entry.tag] = entry
+                elif entry.kind == "summary":
+                    summary = entry.fields
+                    self._last_number = summary["last_number"]
+                    self._takes = {name: _Take(*values) for name, values in summary["takes"].items()}
+                    last_blocks.clear()
+                elif entry.kind == "take":
+                    fields = entry.fields
+                    name = fields["info"]["name"]
+                    if name not in self._takes or self._takes[name].number != entry.tag:
+                        self._takes[name] = _Take(entry.tag, fields["identity"])
         for take in self._takes.values():
             if take.number in last_blocks:
                 take.end = wire.read_block(last_blocks[take.number].fields)[0].end
-        self._file.seek(size)
-        return self._file.truncate()
-
-    def _keep_synced(self) -> None:
-        closing = False
-        while not closing:
-            closing = self._closing.wait(_SYNC_EVERY_S)
-            try:
-                os.fsync(self._file.fileno())
-                self._sync_error = None
-            except OSError as error:  # a network file system may take the writes, and be found full only now
-                self._sync_error = error

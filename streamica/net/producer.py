@@ -1,7 +1,9 @@
 """Send samples to a daemon without losing any."""
 
 import atexit
+import logging
 import math
+import os
 import secrets
 import time
 from collections import deque
@@ -14,14 +16,16 @@ import zmq
 from numpy.typing import ArrayLike
 
 from streamica import wire
+from streamica.blocks import BlockChecker
 from streamica.errors import InputError, ProtocolError, StreamicaError
 from streamica.net import sockets
 from streamica.net.security import connect
-from streamica.records import Block, StreamInfo, numbered_channels
+from streamica.records import StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 _RETRY_S = 0.5
 _CLOSE_MS = 1000
+_log = logging.getLogger(__name__)
 
 
 class Producer:
@@ -30,6 +34,10 @@ class Producer:
     Each block is kept, and resent if need be, until the daemon acknowledges it. There is no thread: that
     happens inside `send`, `flush` and `close`. They raise `StreamicaError` when they have had to wait and
     the daemon has been silent for `timeout` seconds; nothing is lost by that, and `flush` can try again.
+    They raise `ProtocolError` once the daemon has refused the stream, or given its name to another producer.
+
+    If the daemon's record cannot be written, a live stream goes on: `send` logs a warning, `unrecorded`
+    counts the samples, and the next `flush` or `close` raises. Any other stream waits.
 
     With `live=False` the daemon waits for each refit, so models are repeatable however fast blocks come.
     A program that restarts under the same `session` finds in `position` where to carry on.
@@ -56,7 +64,9 @@ class Producer:
         wire.check_name(name)
         self.info = StreamInfo(tuple(channels), float(sample_rate), name, tuple(units), tuple(types))
         self.position = 0  # the index of the next sample to send
-        self.acknowledged = 0  # the daemon has published, and recorded, every sample before this index
+        self.acknowledged = 0  # the daemon has published every sample before this index
+        self.unrecorded = 0  # how many of those its record lacks
+        self._checker = BlockChecker(self.info.channels)
         self._hello = wire.fields_of(self.info, without="name") | {
             "session": session or secrets.token_hex(16),
             "live": live,
@@ -65,10 +75,15 @@ class Producer:
         self._endpoint, self._timeout = endpoint, timeout
         self._unacknowledged: deque[tuple[int, wire.Frames]] = deque()  # with the end of each block
         self._unacknowledged_bytes = self._window_bytes = self._block_bytes = 0
-        self._welcomed = False
-        self._asked = self._heard = -math.inf
-        self._obstacle = ""
-        self._socket = sockets.create(zmq.DEALER, immediate=1, **sockets.ACKNOWLEDGED)
+        self._welcomed = self._has_begun = self._resend_if_welcomed = False
+        self._asked = self._heard = self._sent = -math.inf
+        self._obstacle = self._refusal = self._record_trouble = ""
+        self._daemons_unrecorded = self._raised_unrecorded = 0
+        self._pid = os.getpid()
+        # With a routing id of its own, the daemon tells this producer's next connection from another's.
+        self._socket = sockets.create(
+            zmq.DEALER, immediate=1, routing_id=secrets.token_hex(16).encode(), **sockets.ACKNOWLEDGED
+        )
         try:
             connect(self._socket, endpoint, key)
             self._wait(until=lambda: self._welcomed)
@@ -79,7 +94,11 @@ class Producer:
 
     def send(self, samples: ArrayLike, timestamps: ArrayLike | None = None, start: int | None = None) -> None:
         """Send (samples, channels). A `start` past `position` is a gap. Waits while the daemon is behind."""
-        block = self._checked(samples, timestamps, self.position if start is None else int(start))
+        self._check_usable()
+        block = self._checker.block(samples, self.position, start, timestamps)
+        self._take_answers()
+        if time.monotonic() - self._sent > _RETRY_S:
+            self._speak_after_pause()
         for piece in wire.cut(block, self._block_bytes):
             frames = wire.encode("block", self.info.name, wire.block_fields(piece, self.position))
             if not self._unacknowledged:
@@ -88,19 +107,28 @@ class Producer:
             self._unacknowledged_bytes += wire.cost(len(frames[1]))
             self.position = piece.end
             self._welcomed = self._welcomed and sockets.send(self._socket, frames)
-        self._converse()
+        self._sent = time.monotonic()
+        self._ask_if_in_doubt()
         if self._unacknowledged_bytes > self._window_bytes:
             self._wait(until=lambda: self._unacknowledged_bytes <= self._window_bytes)
 
     def flush(self) -> None:
-        """Wait until the daemon has acknowledged everything."""
+        """Wait until the daemon has acknowledged everything. Raises if its record lacks any of that."""
+        self._check_usable()
         self._wait(until=lambda: not self._unacknowledged)
+        if lost := self.unrecorded - self._raised_unrecorded:
+            self._raised_unrecorded = self.unrecorded
+            raise StreamicaError(f"{lost} samples were published, but the daemon {self._record_trouble}")
 
     def close(self) -> None:
-        """Flush, and end the stream."""
-        if not self._socket.closed:
-            self.flush()
-            self._leave()
+        """Flush, and end the stream. In a forked child it does nothing: the stream is the parent's."""
+        if self._is_open:
+            try:
+                if self._unacknowledged or not self._refusal:
+                    self.flush()
+            finally:
+                if self._refusal or not self._unacknowledged:  # or else it may be tried again
+                    self._leave()
 
     def __enter__(self) -> Self:
         return self
@@ -113,63 +141,88 @@ class Producer:
         finally:
             self._leave()
 
+    @property
+    def _is_open(self) -> bool:
+        return not self._socket.closed and os.getpid() == self._pid
+
+    def _check_usable(self) -> None:
+        if os.getpid() != self._pid:
+            raise InputError("this producer belongs to the process that made it. Make one after the fork.")
+        if self._socket.closed:
+            raise InputError("this producer is closed. Make a new one.")
+
     def _leave(self) -> None:
         atexit.unregister(self.close)
-        if not self._socket.closed:
+        if self._is_open:
             sockets.send(self._socket, wire.encode("close", self.info.name, {}))
             self._socket.close(_CLOSE_MS)
 
-    def _checked(self, samples: ArrayLike, timestamps: ArrayLike | None, start: int) -> Block:
-        samples, count = np.asarray(samples), len(self.info.channels)
-        if self._socket.closed:
-            raise InputError("this producer is closed. Make a new one.")
-        if samples.ndim != 2 or samples.shape[1] != count:
-            raise InputError(
-                f"a block has shape (samples, {count}), not {samples.shape}. Transpose or reshape it."
-            )
-        if samples.dtype.kind not in "fiu":
-            raise InputError(f"samples are real numbers, not {samples.dtype}. Convert them.")
-        if not self.position <= start <= wire.MAX_INDEX:
-            raise InputError(
-                f"start is {start}, but samples up to {self.position} have been sent. Go on from there."
-            )
-        times = None if timestamps is None else np.asarray(timestamps, dtype=np.float64)
-        if times is not None and times.shape != samples.shape[:1]:
-            raise InputError(f"{len(samples)} samples need as many timestamps, not shape {times.shape}.")
-        return Block(start, samples, times)
-
     def _wait(self, until: Callable[[], bool]) -> None:
         began = time.monotonic()
-        self._converse()
+        self._take_answers()
         while not until():
             if time.monotonic() - max(began, self._heard) > self._timeout:
                 self._obstacle = self._obstacle or sockets.no_answer(self._endpoint, self._timeout)
                 raise StreamicaError(self._obstacle)
+            self._ask_if_in_doubt()
             self._socket.poll(10)
-            self._converse()
+            self._take_answers()
 
-    def _converse(self) -> None:
-        """Take the daemon's answers, and say hello again if it has lost us or fallen silent."""
-        while frames := sockets.receive(self._socket):
-            self._take(*wire.decode(frames))
+    def _speak_after_pause(self) -> None:
+        """The daemon may have closed the stream or restarted, and the next call may be long in coming.
+
+        So the samples follow this hello at once, rather than its answer.
+        """
+        if self._say_hello() and not self._welcomed:
+            self._resend(self.acknowledged)
+        self._resend_if_welcomed = False
+
+    def _ask_if_in_doubt(self) -> None:
+        """Say hello again if the daemon has lost us or fallen silent."""
         now = time.monotonic()
         in_doubt = not self._welcomed or (self._unacknowledged and now - self._heard > _RETRY_S)
-        if in_doubt and now - self._asked > _RETRY_S:
-            hello = wire.encode("hello", self.info.name, self._hello | {"start": self.acknowledged})
-            if sockets.send(self._socket, hello):
-                self._asked = now
+        if in_doubt and now - self._asked > _RETRY_S and self._say_hello():
+            self._resend_if_welcomed = True
+
+    def _say_hello(self) -> bool:
+        hello = wire.encode("hello", self.info.name, self._hello | {"start": self.acknowledged})
+        if sent := sockets.send(self._socket, hello):
+            self._asked = time.monotonic()
+        return sent
+
+    def _take_answers(self) -> None:
+        while not self._refusal and (frames := sockets.receive(self._socket)):
+            self._take(*wire.decode(frames))
+        if self._refusal:
+            self._obstacle = self._refusal
+            raise ProtocolError(self._refusal)
 
     def _take(self, kind: str, stream: str, fields: wire.Fields) -> None:
         if kind == "refused":
             self._obstacle = f"the daemon refused stream {stream!r}: {wire.read(fields, 'reason', str)}"
             self._welcomed = False
-            if not fields.get("retry"):
-                raise ProtocolError(self._obstacle)
+            self._refusal = "" if fields.get("retry") else self._obstacle
         elif kind in ("ack", "welcome"):
+            if self._has_begun and wire.read(fields, "done", int) > self.position:
+                self._refusal = f"another producer has gone on with stream {stream!r} under the same session."
+                return
             self._heard, self._obstacle = time.monotonic(), ""
             self._release(wire.read(fields, "done", int))
+            self._count_unrecorded(fields)
             if kind == "welcome":
                 self._resume(fields)
+
+    def _count_unrecorded(self, fields: wire.Fields) -> None:
+        """The daemon's count begins again when it opens the stream again."""
+        count = wire.read(fields, "unrecorded", int, default=0)
+        more, self._daemons_unrecorded = count - self._daemons_unrecorded, count
+        if more > 0 and self._has_begun:
+            self._record_trouble = wire.read(fields, "reason", str)
+            if self.unrecorded == self._raised_unrecorded:
+                _log.warning(
+                    "stream %r is losing samples: the daemon %s", self.info.name, self._record_trouble
+                )
+            self.unrecorded += more
 
     def _release(self, done: int) -> None:
         self.acknowledged = max(self.acknowledged, done)
@@ -180,7 +233,12 @@ class Producer:
         received = wire.read(welcome, "next", int)
         self._window_bytes = wire.read(welcome, "window_bytes", int)
         self._block_bytes = min(wire.read(welcome, "block_bytes", int), self._window_bytes // 4)
-        self.position = max(self.position, received)
+        if not self._has_begun:
+            self._has_begun, self.position = True, received
+        if self._resend_if_welcomed or not self._welcomed:
+            self._resend(received)
+
+    def _resend(self, first: int) -> None:
         self._welcomed = all(
-            sockets.send(self._socket, frames) for end, frames in self._unacknowledged if end > received
+            sockets.send(self._socket, frames) for end, frames in self._unacknowledged if end > first
         )

@@ -1,8 +1,15 @@
-"""The daemon's end of a subscription: unwanted samples are never encoded, and late joiners catch up."""
+"""The daemon's end of a subscription: unwanted samples are never encoded, and late joiners catch up.
+
+ZeroMQ cannot send to one subscriber, only to a topic. So one that first subscribes to an address of its own,
+`@TOKEN.` and then the prefix, is sent its catch-up there. Any other's reaches all who share its topics, and
+is paced so that it cannot crowd out their samples.
+"""
 
 import logging
+import re
 from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 
 import zmq
 
@@ -15,8 +22,11 @@ LARGEST_BLOCK_BYTES = 128 * 2**10
 # ZeroMQ counts messages, not bytes. Never change the count on an open socket: libzmq 4.3.5 then crashes
 # if a peer is disconnecting.
 _QUEUED_MESSAGES = 256 * 2**20 // LARGEST_BLOCK_BYTES
+_CATCH_UP_MESSAGES = _QUEUED_MESSAGES // 16  # at a time
 _STALLED_MS = 120_000  # then a TCP subscriber is cut off, which frees its queue
 _LARGEST_SUBSCRIPTION = 4096
+_ADDRESSED = re.compile(rb"(@\w+\.)(.*)", re.DOTALL)
+_EVERYONE = b""
 _ONLOOKERS = (b"status/", b"finished/", b"event/")  # all that `streamica status` and an unopened page ask for
 _log = logging.getLogger(__name__)
 
@@ -41,7 +51,10 @@ class Publisher:
         self._limit = QueueLimit()
         self._prefixes: set[bytes] = set()
         self._wanted: dict[tuple[str, str], bool] = {}
-        self._retained: dict[tuple[str, str], wire.Frames] = {}
+        self._retained: dict[bytes, bytes] = {}  # by topic
+        # By address and prefix: the connection whose plain subscription to that prefix is yet to come.
+        self._addresses: dict[tuple[bytes, bytes], int | None] = {}
+        self._owed: dict[bytes, dict[bytes, None]] = {}  # by address, the topics in their order
 
     @property
     def has_audience(self) -> bool:
@@ -51,6 +64,11 @@ class Publisher:
     def waiting(self) -> bool:
         """Whether a lossless publisher's subscriber has no room for more."""
         return self.lossless and bool(self._held or self._limit.exceeded())
+
+    @property
+    def congested(self) -> bool:
+        """Whether messages may be queued for some subscriber."""
+        return bool(self._limit.full())
 
     def wants(self, kind: str, stream: str) -> bool:
         if (kind, stream) not in self._wanted:
@@ -66,7 +84,8 @@ class Publisher:
 
     def retain(self, kind: str, stream: str, fields: wire.Fields) -> None:
         """Publish, and keep for those who subscribe later. Only these may be larger than a block."""
-        topic, body = self._retained[kind, stream] = wire.encode(kind, stream, fields)
+        topic, body = wire.encode(kind, stream, fields)
+        self._retained[topic] = body
         if not self.wants(kind, stream):
             return
         if len(body) <= LARGEST_BLOCK_BYTES:
@@ -77,12 +96,83 @@ class Publisher:
                 self.overflows += 1
                 _log.warning("disconnected a subscriber that had fallen too far behind")
 
+    def retain_for_those_with_room(self, kind: str, stream: str, fields: wire.Fields) -> None:
+        """As `retain`, but past whatever waits for a stalled subscriber, and without adding to it."""
+        topic, body = wire.encode(kind, stream, fields)
+        self._retained[topic] = body
+        if sockets.send(self.socket, [topic, body]):
+            return
+        addresses = {address for address, prefix in self._addresses if topic.startswith(prefix)}
+        reached = [sockets.send(self.socket, [address + topic, body]) for address in addresses]
+        if not all(reached) and b"" in self._prefixes:
+            # A stalled subscriber to everything is in the way of every topic. This goes to all but those.
+            self.socket.invert_matching = 1
+            sockets.send(self.socket, [b"@." + topic, body])
+            self.socket.invert_matching = 0
+
     def forget(self, stream: str) -> None:
         for kind in ("stream", "model"):
-            self._retained.pop((kind, stream), None)
+            self._retained.pop(wire.topic(kind, stream), None)
         self._wanted.clear()
 
     def flush(self) -> None:
+        """Send on what waits. Call it every few hundredths of a second."""
+        self._send_held()
+        for address in list(self._owed):
+            self._catch_up(address)
+
+    def take_subscription(self, frames: list[zmq.Frame]) -> None:
+        action, prefix = frames[0].bytes[:1], frames[0].bytes[1:]
+        addressed = _ADDRESSED.fullmatch(prefix)
+        self._wanted.clear()
+        if action == b"\0" and addressed:  # reported only when the last subscriber to a prefix leaves
+            self._addresses.pop((addressed[1], addressed[2]), None)
+            self._owed.pop(addressed[1], None)
+        elif action == b"\0":
+            self._prefixes.discard(prefix)
+        elif action == b"\1" and addressed:
+            self._addresses[addressed[1], addressed[2]] = sockets.descriptor_of(frames[0])
+        elif action == b"\1":
+            self._prefixes.add(prefix)
+            self._limit.follow(connection := sockets.descriptor_of(frames[0]))
+            self._owe(self._address_of(connection, prefix), prefix)
+
+    def _address_of(self, connection: int, prefix: bytes) -> bytes:
+        for (address, announced), awaited in self._addresses.items():
+            if (awaited, announced) == (connection, prefix):
+                self._addresses[address, prefix] = None
+                # A subscriber to everything would be sent the addressed topics too.
+                return _EVERYONE if b"" in self._prefixes else address
+        return _EVERYONE
+
+    def _owe(self, address: bytes, prefix: bytes) -> None:
+        """Joins that come close together share one catch-up."""
+        is_under_way = address in self._owed
+        topics = [topic for topic in self._retained if topic.startswith(prefix)]
+        self._owed.setdefault(address, {}).update(dict.fromkeys(topics))
+        if not is_under_way:
+            self._catch_up(address)
+
+    def _catch_up(self, address: bytes) -> None:
+        owed, count = self._owed[address], _CATCH_UP_MESSAGES
+        if address == _EVERYONE and owed:
+            count = 0 if self._held else 1 if self.congested else count
+        for topic in list(islice(owed, count)):
+            if body := self._retained.get(topic):
+                frames = address + topic, zmq.Frame(body)  # a large frame shares `body`, and costs no memory
+                if address == _EVERYONE:
+                    self._send(frames)
+                elif not sockets.send(self.socket, frames):
+                    break
+            del owed[topic]
+        if not owed:
+            del self._owed[address]
+
+    def _send(self, frames: Sequence[bytes | zmq.Frame]) -> None:
+        self._held.append(frames)
+        self._send_held()
+
+    def _send_held(self) -> None:
         while self._held:
             if not sockets.send(self.socket, self._held[0]):
                 if self.lossless:
@@ -93,19 +183,3 @@ class Publisher:
                 sockets.send(self.socket, self._held[0])
                 self.socket.xpub_nodrop = 1
             self._held.popleft()
-
-    def take_subscription(self, frames: list[zmq.Frame]) -> None:
-        action, prefix = frames[0].bytes[:1], frames[0].bytes[1:]
-        self._wanted.clear()
-        if action == b"\0":  # reported only when the last subscriber to this prefix leaves
-            self._prefixes.discard(prefix)
-        elif action == b"\1":
-            self._prefixes.add(prefix)
-            self._limit.follow(frames[0])
-            for topic, body in self._retained.values():
-                if topic.startswith(prefix):  # a large frame shares `body`, so replays add nothing to a queue
-                    self._send([topic, zmq.Frame(body)])
-
-    def _send(self, frames: Sequence[bytes | zmq.Frame]) -> None:
-        self._held.append(frames)
-        self.flush()

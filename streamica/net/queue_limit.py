@@ -3,9 +3,11 @@
 import contextlib
 import os
 from collections import defaultdict
-from socket import AF_UNSPEC, SHUT_RDWR, SOCK_STREAM, fromfd
+from socket import SHUT_RDWR
 
 import zmq
+
+from streamica.net import sockets
 
 MOST_BYTES = 128 * 2**20
 
@@ -22,21 +24,29 @@ class QueueLimit:
         self._inodes: dict[int, int] = {}  # by descriptor; they tell when one has been reused
         self._charges: defaultdict[int, list[_Charge]] = defaultdict(list)
 
-    def follow(self, subscription: zmq.Frame) -> None:
+    def follow(self, descriptor: int) -> None:
         """Take note of the connection that a subscription came by."""
-        with contextlib.suppress(OSError, zmq.ZMQError):  # it has closed already, or is within this process
-            descriptor = int(subscription.get(zmq.SRCFD))
+        with contextlib.suppress(OSError):  # it has closed already, or is within this process
             inode = os.fstat(descriptor).st_ino
             if inode != self._inodes.get(descriptor):
                 self._forget(descriptor)
                 self._inodes[descriptor] = inode
 
+    def full(self) -> list[int]:
+        """The connections that take no more for now."""
+        with_room = dict(zmq.zmq_poll([(descriptor, zmq.POLLOUT) for descriptor in self._inodes], 0))
+        full = []
+        for descriptor in self._inodes.keys() - with_room.keys():
+            with contextlib.suppress(OSError):
+                if os.fstat(descriptor).st_ino == self._inodes[descriptor]:
+                    full.append(descriptor)
+        return full
+
     def charged(self, body: bytes) -> zmq.Frame:
         """`body` as a frame to send next."""
         frame = zmq.Frame(body, copy=False, track=True)
         assert frame.tracker
-        with_room = dict(zmq.zmq_poll([(descriptor, zmq.POLLOUT) for descriptor in self._inodes], 0))
-        for descriptor in self._inodes.keys() - with_room.keys():
+        for descriptor in self.full():
             self._charges[descriptor].append((frame.tracker, len(body)))
         return frame
 
@@ -52,8 +62,7 @@ class QueueLimit:
         """Free the subscriber's queue; it reconnects when it reads again. False if it had left already."""
         inode = self._inodes[descriptor]
         self._forget(descriptor)
-        # On a copy of the descriptor, which ZeroMQ's thread cannot close or reuse meanwhile.
-        with contextlib.suppress(OSError), fromfd(descriptor, AF_UNSPEC, SOCK_STREAM) as copy:
+        with contextlib.suppress(OSError), sockets.copy_of(descriptor) as copy:
             if os.fstat(copy.fileno()).st_ino == inode:
                 copy.shutdown(SHUT_RDWR)
                 return True

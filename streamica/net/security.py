@@ -1,5 +1,6 @@
 """Every bind and connect: this machine only, unless CURVE and an allow-list protect the endpoint."""
 
+import contextlib
 import ipaddress
 import logging
 import socket as plain_sockets
@@ -33,6 +34,7 @@ class Guard:
 
     def __init__(self, context: zmq.Context, keys: Path | None = None) -> None:
         self._key = self._authenticator = None
+        self._socket_files: dict[Path, tuple[zmq.Socket, int]] = {}  # with the owner of each one's folder
         if keys:
             from zmq.auth.thread import ThreadAuthenticator  # brings asyncio, which clients do not need
 
@@ -58,7 +60,18 @@ class Guard:
         except zmq.ZMQError as error:
             reason = zmq.strerror(error.errno or 0)
             raise InputError(f"cannot listen on {endpoint}: {reason}. Choose another endpoint.") from error
+        if address.startswith("ipc://"):
+            path = Path(address.removeprefix("ipc://")).absolute()
+            self._socket_files[path] = socket, path.parent.stat().st_uid
         return socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def restore_socket_files(self) -> None:
+        """Bind again where a socket file was deleted. Its connections stand, but no new one could be made."""
+        for path, (socket, owner) in self._socket_files.items():
+            with contextlib.suppress(OSError, zmq.ZMQError):  # its folder is not back yet
+                if not path.exists() and path.parent.stat().st_uid == owner:
+                    socket.bind(f"ipc://{path}")
+                    _log.warning("%s was deleted, and is made again", path)
 
     def connect(self, socket: zmq.Socket, endpoint: str) -> None:
         """Connect to another stage, which has the same key."""

@@ -1,5 +1,6 @@
 """What every ZeroMQ socket here has in common."""
 
+import socket as plain_sockets
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ ACKNOWLEDGED: dict[str, Any] = {
 # Plain integers: pyzmq's enums cost more than the send itself.
 _MORE = int(zmq.SNDMORE)
 _NOBLOCK = int(zmq.NOBLOCK)
+_MOST_FRAMES = 8  # no message that is read here needs more
 
 
 def create(kind: int, context: zmq.Context | None = None, **options: Any) -> zmq.Socket:
@@ -57,14 +59,32 @@ def receive(socket: zmq.Socket) -> Frames:
 
 
 def receive_raw(socket: zmq.Socket) -> list[zmq.Frame]:
-    """As `receive`, with what ZeroMQ knows of each frame."""
+    """As `receive`, with what ZeroMQ knows of each frame. Of very many, the first few and the last."""
     try:
         frames = [socket.recv(_NOBLOCK, copy=False)]
     except zmq.Again:
         return []
     while frames[-1].more:
-        frames.append(socket.recv(copy=False))
+        frames[_MOST_FRAMES - 1 :] = [socket.recv(copy=False)]
     return frames
+
+
+def descriptor_of(frame: zmq.Frame) -> int:
+    """The connection that a frame came by; -1 within a process."""
+    try:
+        return int(frame.get(zmq.SRCFD))
+    except zmq.ZMQError:
+        return -1
+
+
+def copy_of(descriptor: int) -> plain_sockets.socket:
+    """A connection of ZeroMQ's, in a form that its thread cannot close or reuse meanwhile."""
+    copy = plain_sockets.dup(descriptor)
+    try:
+        return plain_sockets.socket(fileno=copy)
+    except OSError:  # it is not a socket
+        plain_sockets.close(copy)
+        raise
 
 
 def beside(known: str, announced: str) -> str:

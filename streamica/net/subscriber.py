@@ -1,6 +1,7 @@
 """Receive what a daemon publishes, as records, with an account of any samples that were missed."""
 
 import math
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -73,6 +74,9 @@ class Subscriber:
         self.finished = False  # the daemon has said that its replay is over
         self._stream = None if stream is None else wire.check_name(stream)
         self._key = key
+        self._address = (
+            f"@{secrets.token_hex(8)}.".encode()
+        )  # where the daemon sends this subscriber's catch-up
         self._ready: deque[Message] = deque()
         self._ends: dict[tuple[str, str], int] = {}
         self._descriptions: dict[tuple[str, str], int] = {}
@@ -119,13 +123,15 @@ class Subscriber:
 
     def _subscribe(self, endpoint: str, kinds: Iterable[str]) -> None:
         if endpoint not in self._sockets:
-            socket = self._sockets[endpoint] = sockets.create(zmq.SUB)
+            # SUB would filter out the status that a replay sends past a stalled subscriber.
+            socket = self._sockets[endpoint] = sockets.create(zmq.XSUB)
             connect(socket, endpoint, self._key)
             self._poller.register(socket, zmq.POLLIN)
         for kind in ["finished", *kinds]:
             every_stream = self._stream is None or kind in ("status", "finished")
             prefix = f"{kind}/".encode() if every_stream else wire.topic(kind, self._stream or "")
-            self._sockets[endpoint].subscribe(prefix)
+            for address in (self._address, b""):
+                self._sockets[endpoint].send(b"\1" + address + prefix)
 
     def _subscribe_to_samples(self, endpoint: str) -> None:
         if kinds := self._kinds.intersection(SAMPLE_KINDS):
@@ -134,6 +140,7 @@ class Subscriber:
     def _take(self, socket: zmq.Socket) -> None:
         frames = sockets.receive(socket)
         kind, stream, fields = wire.decode(frames)
+        kind = kind.rpartition(".")[2]  # without any address
         if kind in SAMPLE_KINDS:
             block, after = wire.read_block(fields)
             self._account(kind, stream, after, block.end)
@@ -163,7 +170,7 @@ class Subscriber:
         self._ends[kind, stream] = end
 
     def _is_news(self, kind: str, stream: str, body: bytes) -> bool:
-        """What the daemon replays for a late joiner reaches everyone else again."""
+        """What the daemon sends a late joiner that has no address reaches everyone else again."""
         repeated = self._descriptions.get((kind, stream)) == hash(body)
         self._descriptions[kind, stream] = hash(body)
         return not repeated

@@ -9,7 +9,6 @@ import zmq
 from benchmarks._daemon import mixture
 from streamica import Separator, wire
 from streamica.daemon.config import Config
-from streamica.daemon.gateway import backlog
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.ingest import Ingest
 from streamica.daemon.gateway.lane import Lane
@@ -19,7 +18,7 @@ from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import TryAgain
 from streamica.daemon.messages import Progress
 from streamica.daemon.moments.learning import Learning
-from streamica.errors import StreamicaError
+from streamica.errors import ProtocolError, StreamicaError
 from streamica.net.link import Host
 from streamica.net.publisher import Publisher
 
@@ -35,7 +34,9 @@ def gateway():
         outputs = Outputs(publisher, publisher, None, config.lsl)
         made = SimpleNamespace(sent=[], gone=set(), events=[])
         outputs.announce = lambda stream, event: made.events.append(event)
-        made.registry = Registry(config, outputs, LastModels(None, post=None), Host(context, "moments"))
+        made.registry = Registry(
+            config, outputs, LastModels(None, config.limits, post=None), Host(context, "moments")
+        )
         made.ingest = Ingest(
             config, made.registry, lambda peer, reply: made.sent.append(reply) or peer not in made.gone
         )
@@ -77,8 +78,11 @@ def test_samples_are_acknowledged_only_once_they_are_processed(gateway):
     say(gateway, "hello", **HELLO)
     say(gateway, "block", start=0, samples=np.ones((10, 2)))
     gateway.ingest.acknowledge()
+    gateway.gone.add(b"1")
     welcome = say(gateway, "hello", peer=b"reconnected", **HELLO)
-    assert not gateway.sent and (welcome["next"], welcome["done"]) == (10, 0)
+    assert not any(fields.get("done") for *_, fields in gateway.sent)
+    assert (welcome["next"], welcome["done"]) == (10, 0)
+    gateway.sent.clear()
     work(gateway)
     gateway.ingest.acknowledge()
     assert gateway.sent == [("ack", "s", {"done": 10})]
@@ -93,12 +97,11 @@ def test_a_lost_block_is_asked_for_again_but_a_declared_gap_is_taken(gateway):
     assert gateway.registry.get("s").received == 20
 
 
-def test_samples_that_the_daemon_drops_are_told_apart_from_those_that_never_arrived(gateway, monkeypatch):
-    monkeypatch.setattr(backlog, "_MOST_BYTES", 10_000)
+def test_samples_that_the_daemon_drops_are_told_apart_from_those_that_never_arrived(gateway):
     gateway, samples = gateway(), mixture(2, 3000)[0]
     say(gateway, "hello", **HELLO)
     lane = gateway.registry.get("s")
-    learning = Learning(lane.opening())
+    lane.backlog.room, learning = 20_000, Learning(lane.opening())
     for start, end in [(0, 100), (130, 1100), *((first, first + 100) for first in range(1100, 3000, 100))]:
         say(gateway, "block", start=start, after=lane.received, samples=samples[start:end])
         work(gateway)
@@ -132,16 +135,43 @@ def test_a_name_is_taken_over_only_when_its_producer_has_gone_and_the_model_stay
     assert gateway.registry.get("s").demixer.model.version == model.version
     with pytest.raises(TryAgain, match="hello first"):
         say(gateway, "block", start=0, samples=np.ones((1, 2)))
+    gateway.gone = {b"2"}  # the first was only cut off, and so was not told
+    with pytest.raises(ProtocolError, match="took the name over"):
+        say(gateway, "hello", **HELLO)
+
+
+def test_a_second_hello_changes_the_settings_and_nothing_is_published_twice(gateway):
+    gateway = gateway()
+    say(gateway, "hello", **HELLO)
+    say(gateway, "block", start=0, samples=np.ones((10, 2)))
+    work(gateway)
+    assert say(gateway, "hello", **HELLO, settings={"refit_s": 3})["next"] == 10
+    assert gateway.registry.get("s").settings.refit_s == 3
+
+
+def test_what_streams_and_their_queues_may_take_stays_within_the_limit(gateway):
+    gateway, hello = gateway(limits={"window_bytes": 10**7}), HELLO | {"settings": {"window_s": 1}}
+    with pytest.raises(StreamicaError, match=r"limits\.window_bytes"):
+        for number in range(100):  # their samples alone would take 160 kB
+            say(gateway, "hello", stream=str(number), **hello)
+    for lane in gateway.registry:
+        with pytest.raises(TryAgain, match="too much is unacknowledged"):
+            for _ in range(1000):
+                say(gateway, "block", stream=lane.name, start=lane.received, samples=np.ones((500, 2)))
+    assert sum(lane.waiting_bytes + lane.backlog.room * 5 / 8 for lane in gateway.registry) < 10**7
 
 
 def test_a_silent_stream_is_closed_and_frees_its_place(gateway):
     gateway = gateway(limits={"streams": 1, "idle_s": 1e-9})
     say(gateway, "hello", **HELLO)
+    silent = gateway.registry.get("s")
     with pytest.raises(StreamicaError, match="limit of 1 streams"):
         say(gateway, "hello", stream="t", **HELLO)
     gateway.ingest.expire()
     work(gateway)
+    assert gateway.registry.is_resting(silent)
     assert say(gateway, "hello", stream="t", **HELLO)["next"] == 0
+    assert not gateway.registry.is_resting(silent)
 
 
 @pytest.mark.parametrize(
@@ -192,4 +222,4 @@ def test_what_ctl_asked_for_outlasts_the_producer(gateway):
     say(gateway, "close")
     work(gateway)
     say(gateway, "hello", **HELLO | {"session": "two"})
-    assert ctl("keep", model.ids[0]) == model.ids[1:] and ctl("keep") == ()
+    assert ctl("keep", f"IC{model.ids[0]}") == model.ids[1:] and ctl("keep") == ()

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks._daemon import mixture
 from streamica import Separator
-from streamica.daemon.gateway import backlog
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.moments.dispatch import Dispatch
 from streamica.daemon.moments.learning import Learning
@@ -95,9 +94,9 @@ def test_repeats_are_cut_and_gaps_are_counted():
     assert (report["samples"], report["repeated_samples"], report["missing_samples"]) == (30, 15, 10)
 
 
-def test_with_no_moments_stage_a_live_lane_stays_bounded_and_counts_what_goes_unlearnt(monkeypatch):
-    monkeypatch.setattr(backlog, "_MOST_BYTES", 20_000)
+def test_with_no_moments_stage_a_live_lane_stays_bounded_and_counts_what_goes_unlearnt():
     lane = make_lane(live=True)
+    lane.backlog.room = 40_000
     lane.offer(Block(0, SAMPLES))
     assert drain(lane)[-1].block.end == 3000
     kept = list(lane.backlog.release())

@@ -111,9 +111,21 @@ def test_a_hung_worker_is_replaced(jobs, tmp_path):
         assert pool.retries == 1 and not psutil.pid_exists(stalled_pid(tmp_path / "started"))
 
 
+def test_a_worker_that_cannot_start_gives_the_cause(jobs):
+    with Pool(1, prepare=jobs.refuse) as pool, pytest.raises(StreamicaError, match=r"start: .*a bad file"):
+        pool.submit(abs, -1).result(60)
+
+
+def test_a_worker_starts_though_the_working_folder_is_gone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    with Pool(1) as pool:
+        assert pool.submit(abs, -1).result(60) == 1
+
+
 def test_a_job_that_kills_its_workers_is_given_up():
     with Pool(1) as pool:
-        with pytest.raises(StreamicaError, match="after 3 tries: its worker died"):
+        with pytest.raises(StreamicaError, match="after 3 tries: its worker exited with code 1"):
             pool.submit(os._exit, 1).result(60)
         assert pool.submit(abs, -1).result(60) == 1
 

@@ -109,6 +109,8 @@ def test_another_daemon_can_be_the_input(simulated):
         ("run --input absent.edf", "absent.edf: No such file"),
         ("run --input mixture.npy --sample-rate 100 --publish tcp://127.0.0.1:{port}", "already in use"),
         ("run --input mixture.npy --sample-rate 100 --publish ipc://p --remove nose", "cannot remove 'nose'"),
+        ("run --input mixture.npy --record ./mixture.npy", "both the input and the record"),
+        ("run --record r.sica --record-limit lots", "record_limit = 'lots' is not valid"),
         ("stage solver", "Set it under [stages]"),
         ("play mixture.npy --sample-rate 100 --connect ipc://nobody --timeout 0.1", "no answer from"),
     ],

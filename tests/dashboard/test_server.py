@@ -109,12 +109,14 @@ def test_a_bad_or_taken_address_is_named(gateway):
 
 def test_health_follows_the_stages_and_fails_on_silence(gateway, monkeypatch):
     def await_faults(faults, solver_alive=None):
-        status = {"stages": {"solver": {"alive": solver_alive}}, "streams": {}, "endpoints": {}}
+        status = {"stages": {"solver": {"alive": solver_alive, "pid": 7}}, "streams": {}, "endpoints": {}}
         status |= {
             "overloaded": True,
             "checkpoint_failures": 0,
             "record_failing": False,
             "record_lost_samples": 0,
+            "record_lost_files": 0,
+            "waiting_for_subscriber": False,
         }
         deadline = time.monotonic() + 60
         while json.loads((answer := ask("/health")).body)["faults"] != faults:

@@ -1,8 +1,10 @@
 """A Producer against a daemon that the test plays by hand."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import zmq
 
@@ -86,6 +88,38 @@ def test_the_callers_buffer_may_be_reused_at_once(daemon):
     producer.close()
 
 
+def test_a_data_frame_is_matched_by_name_and_a_mask_is_missing_data(daemon):
+    producer = daemon.connect()
+    producer.send(pd.DataFrame({"ch2": [2.0], "ch1": [1.0]}))
+    producer.send(np.ma.masked_equal([[3, -999]], -999))
+    sent = [wire.read_block(daemon.expect("block"))[0].samples for _ in range(2)]
+    np.testing.assert_array_equal(np.concatenate(sent), [[1, 2], [3, np.nan]])
+    daemon.answer("ack", done=2)
+    producer.close()
+
+
+def test_an_acknowledgement_of_another_producers_samples_is_not_taken_for_its_own(daemon):
+    producer = daemon.connect()
+    producer.send(np.ones((5, 2)))
+    daemon.answer("ack", done=50)
+    with pytest.raises(ProtocolError, match="another producer"):
+        producer.close()
+    assert producer.acknowledged == 0
+
+
+def test_after_a_pause_samples_follow_a_hello_so_that_a_restarted_daemon_takes_them(daemon):
+    producer = daemon.connect()
+    producer.send(np.ones((5, 2)))
+    daemon.expect("block")
+    daemon.answer("refused", reason="send hello first.", retry=True)
+    time.sleep(0.6)
+    producer.send(np.ones((5, 2)))
+    daemon.expect("hello")
+    assert [daemon.expect("block")["start"] for _ in range(2)] == [0, 5]
+    daemon.answer("ack", done=10)
+    producer.close()
+
+
 def test_a_known_session_carries_on_where_the_daemon_is(daemon):
     with daemon.connect(position=500, session="bench-3") as producer:
         assert producer.position == 500
@@ -111,7 +145,9 @@ def test_silence_is_an_error_that_names_the_endpoint(daemon):
         ([np.ones(2)], "shape"),
         ([[["a", "b"]]], "real numbers"),
         ([np.ones((3, 2)), [0.0]], "as many timestamps"),
-        ([np.ones((3, 2)), None, -1], "start is -1"),
+        ([np.ones((3, 2)), None, -1], "start = -1"),
+        ([np.ones((3, 2)), None, 2.5], "whole number"),
+        ([np.ones((3, 2)), None, float("nan")], "whole number"),
     ],
 )
 def test_bad_blocks_are_refused_before_they_are_sent(daemon, arguments, message):

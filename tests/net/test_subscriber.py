@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import zmq
@@ -53,6 +55,69 @@ def test_a_late_joiner_catches_up_and_the_others_see_no_repeat(context):
     with daemon.join(kinds=["stream"]) as early, daemon.join(kinds=["stream"]) as late:
         daemon.publisher.publish("finished", "", {})
         assert [message.value for message in early] == [message.value for message in late] == [info]
+
+
+def raw(daemon, *prefixes, **options):
+    socket = sockets.create(zmq.SUB, daemon.publisher.socket.context, **options)
+    socket.connect(daemon.endpoint)
+    for prefix in prefixes:
+        socket.subscribe(prefix)
+        assert daemon.publisher.socket.poll(60_000)
+        daemon.publisher.take_subscription(sockets.receive_raw(daemon.publisher.socket))
+    return socket
+
+
+def topics_until(last, socket, daemon):
+    topics = []
+    while last not in topics[-1:]:
+        if socket.poll(20):
+            topics.append(sockets.receive(socket)[0])
+        else:
+            daemon.publisher.flush()
+    return topics
+
+
+def retain_streams(daemon, count, width=1):
+    for number in range(count):
+        info = StreamInfo(("x" * width,), 100.0, f"s{number}")
+        daemon.publisher.retain("stream", info.name, wire.fields_of(info))
+
+
+def test_a_subscribers_catch_up_reaches_nobody_else(context):
+    daemon = Daemon(context)
+    with raw(daemon, "stream/", "finished/") as bystander:
+        retain_streams(daemon, 1)
+        with daemon.join(kinds=["stream"]) as late:
+            assert late.receive(60).stream == "s0"
+        daemon.publisher.publish("finished", "", {})
+        assert topics_until(b"finished//", bystander, daemon) == [b"stream/s0/", b"finished//"]
+
+
+def test_a_catch_up_longer_than_the_queue_arrives_whole(context):
+    daemon = Daemon(context)
+    retain_streams(daemon, 3000, width=10_000)
+    with daemon.join(kinds=["stream"]) as late:
+        for number in range(3000):
+            message = wait_until(lambda: daemon.publisher.flush() or late.receive(0.1), "a description")
+            assert message.stream == f"s{number}"
+
+
+def test_plain_subscribers_that_join_cost_a_busy_bystander_no_samples(context, monkeypatch):
+    monkeypatch.setattr(publishing, "_QUEUED_MESSAGES", 2048)
+    daemon = Daemon(context)
+    retain_streams(daemon, 1500, width=10_000)
+    with raw(daemon, "cleaned/", "finished/", "stream/", rcvhwm=10) as bystander:
+        for _ in range(9):
+            with raw(daemon, "stream/"):
+                for _ in range(3):
+                    daemon.send()
+                    daemon.publisher.flush()
+                    time.sleep(0.02)  # the gateway's tick
+            while daemon.publisher.socket.poll(0):
+                daemon.publisher.take_subscription(sockets.receive_raw(daemon.publisher.socket))
+        assert not daemon.publisher.overflows
+        daemon.publisher.publish("finished", "", {})
+        assert topics_until(b"finished//", bystander, daemon).count(b"cleaned/s/") == 27
 
 
 def test_one_stream_is_not_mistaken_for_another_whose_name_it_begins(context):

@@ -15,6 +15,7 @@ CASES = {
     'streamica_stage_restarts_total{stage="solver"}': ("0x20 1x20", "0+1x40", "StageRestarting"),
     "streamica_record_lost_samples_total": ("7x40", "0+1x40", "RecordLosingSamples"),
     "streamica_record_failing": ("0x40", "1x40", "RecordLosingSamples"),
+    "streamica_record_lost_files_total": ("7x40", "0+1x40", "RecordDeleted"),
     "streamica_checkpoint_failures_total": ("7x40", "0+1x40", "CheckpointsFailing"),
     "streamica_overloaded": ("0x28 1x12", "1x40", "Overloaded"),
     'streamica_lag_seconds{stream="a"}': ("0.01x40", "2x40", "SamplesLate"),

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from streamica import wire
+from streamica.daemon.gateway.memory import MOST_ROOM_BYTES
 from streamica.records import Block
 
 _BATCH_BYTES = 2**20
 _MOST_IN_FLIGHT = 8
-_MOST_BYTES = 64 * 2**20
 _MOST_WAIT_S = 20.0
 _MOST_RESENDS = 2
 
@@ -20,11 +20,13 @@ class Backlog:
     """Joins small blocks into batches, and keeps each batch until it is confirmed as learnt.
 
     When a live stream gets too far ahead, its oldest batches go unlearnt. Any other must wait while `full`.
-    `dropped` is told how many samples each unlearnt batch held.
+    `dropped` is told how many samples each unlearnt batch held. Of the stream's `room`, half is for unsent
+    batches, and an eighth for those in flight, which the moments stage holds too.
     """
 
     def __init__(self, start: int, live: bool, dropped: Callable[[int], None]) -> None:
         self.confirmed = start
+        self.room = MOST_ROOM_BYTES
         self._live, self._dropped = live, dropped
         self._gathered: list[Block] = []
         self._gathered_bytes = self._unsent_bytes = self._resends = 0
@@ -33,7 +35,7 @@ class Backlog:
 
     @property
     def full(self) -> bool:
-        return self._unsent_bytes >= _MOST_BYTES
+        return self._unsent_bytes >= self.room // 2
 
     @property
     def lag_s(self) -> float:
@@ -45,7 +47,7 @@ class Backlog:
             self.seal()
         self._gathered.append(block)
         self._gathered_bytes += wire.cost(block.samples.nbytes)
-        if self._gathered_bytes >= _BATCH_BYTES:
+        if self._gathered_bytes >= min(_BATCH_BYTES, self.room // 8 // _MOST_IN_FLIGHT):
             self.seal()
 
     def seal(self) -> None:

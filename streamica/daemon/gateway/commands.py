@@ -3,6 +3,7 @@
 import reprlib
 
 from streamica import wire
+from streamica.artefacts.removal import component_id
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import Reply
@@ -15,9 +16,10 @@ def take_command(registry: Registry, peer: bytes, kind: str, stream: str, fields
     if kind not in ("remove", "keep"):
         raise ProtocolError(f"the commands are remove and keep, not {reprlib.repr(kind)}.")
     lane = _lane(registry, stream)
-    # An id means the same as a number and as text.
-    entries = {str(entry): entry for entry in wire.read(fields, "entries", list, default=[])}
-    listed = {str(entry): entry for entry in lane.settings.remove}
+    entries = {
+        _key(lane, entry): wire.whole(entry) for entry in wire.read(fields, "entries", list, default=[])
+    }
+    listed = {_key(lane, entry): entry for entry in lane.settings.remove}
     if kind == "remove":
         _refuse_unknown_ids(lane, list(entries))
         remove = tuple((listed | entries).values())
@@ -30,6 +32,12 @@ def take_command(registry: Registry, peer: bytes, kind: str, stream: str, fields
     if remove != lane.settings.remove:
         registry.set_remove(lane, Settings.checked({"remove": remove}).remove)
     return "done", lane.name, {"remove": remove, "removed": lane.demixer.removed}
+
+
+def _key(lane: Lane, entry: object) -> str:
+    """3, "3" and "IC3" are one entry, unless that is a channel's name."""
+    number = None if entry in lane.info.channels else component_id(wire.whole(entry))
+    return str(entry if number is None else number)
 
 
 def _lane(registry: Registry, stream: str) -> Lane:

@@ -12,10 +12,12 @@ from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import Reply, TryAgain, refusal
 from streamica.errors import ProtocolError
 from streamica.records import StreamInfo
+from streamica.settings import Settings
 
-_UNACKNOWLEDGED_BYTES = 8 * 2**20  # for each producer
 _TAKEOVER_S = 10.0  # silence after which a name is free, though its connection seems to stand
 _LONGEST_LABEL = 256
+_DISPLACED_KEPT = 4096
+_TAKEN_OVER = "another producer took the name over while this one was silent or cut off. Give each its own."
 
 
 @dataclass
@@ -26,12 +28,16 @@ class _Session:
 
 
 class Ingest:
-    """Sample indices serve as sequence numbers. `send` answers a peer, and says whether it is still there."""
+    """Sample indices serve as sequence numbers, and one peer at a time holds a name.
+
+    `send` answers a peer, and says whether it is still there.
+    """
 
     def __init__(self, config: Config, registry: Registry, send: Callable[[bytes, Reply], bool]) -> None:
         self._config, self._registry, self._send = config, registry, send
         self._sessions: dict[str, _Session] = {}
         self._owed: set[str] = set()
+        self._displaced: dict[tuple[bytes, str, str], None] = {}  # peer, stream and session; oldest first
 
     def take(self, peer: bytes, kind: str, stream: str, fields: wire.Fields) -> Reply | None:
         """Act on one message. Raises `StreamicaError` to refuse it."""
@@ -42,12 +48,12 @@ class Ingest:
         session = self._sessions.get(stream)
         if session and session.peer == peer and session.lane.refusal:
             raise ProtocolError(session.lane.refusal)
-        if not session or session.peer != peer or not self._registry.is_open(session.lane):
-            raise TryAgain("this connection has no such stream open. Send hello first.")
-        if kind == "block":
+        if session and session.peer == peer and kind == "close":
+            self._registry.end(session.lane)
+        elif session and session.peer == peer and self._registry.is_open(session.lane):
             self._block(session.lane, fields)
         else:
-            self._registry.end(session.lane)
+            raise TryAgain("this connection has no such stream open. Send hello first.")
         return None
 
     def acknowledge(self) -> None:
@@ -56,44 +62,60 @@ class Ingest:
             session = self._sessions[stream]
             if session.lane.position > session.acknowledged:
                 session.acknowledged = session.lane.position
-                self._send(session.peer, ("ack", stream, {"done": session.acknowledged}))
+                self._send(session.peer, ("ack", stream, _progress(session.lane)))
             if session.acknowledged == session.lane.received:
                 self._owed.remove(stream)
 
     def expire(self) -> None:
         """Close streams whose producers have fallen silent, and forget those that are closed."""
         for stream, session in list(self._sessions.items()):
-            if not self._registry.is_open(session.lane):
-                if session.lane.refusal:
-                    self._send(session.peer, refusal(stream, session.lane.refusal))
+            lane = session.lane
+            if self._registry.is_open(lane):
+                if lane.accounts.idle_s > self._config.limits.idle_s and not lane.closing:
+                    self._registry.end(lane, may_return=True)
+            elif not self._registry.is_resting(lane):
+                if lane.refusal:
+                    self._send(session.peer, refusal(stream, lane.refusal))
                 self._owed.discard(stream)
                 del self._sessions[stream]
-            elif session.lane.accounts.idle_s > self._config.limits.idle_s:
-                self._registry.end(session.lane)
 
     def _hello(self, peer: bytes, stream: str, fields: wire.Fields) -> Reply:
         info = wire.read_record(fields | {"name": stream}, StreamInfo)
         origin = wire.read(fields, "session", str)
         start = wire.read(fields, "start", int, default=0)
         live = wire.read(fields, "live", bool, default=True)
-        settings = self._config.settings_for(stream, wire.read(fields, "settings", dict, default=None))
+        settings = self._config.settings_for(stream, _requested_settings(fields))
         if max(map(len, (origin, *info.channels, *info.units, *info.types))) > _LONGEST_LABEL:
             raise ProtocolError(f"a session, channel, unit or type is over {_LONGEST_LABEL} characters long.")
         if not 0 <= start <= wire.MAX_INDEX:
             raise ProtocolError(f"start is {start}, not between 0 and 2^62.")
-        lane, session = self._registry.get(stream), self._sessions.get(stream)
-        if lane and not (session and session.lane is lane):
+        if (peer, stream, origin) in self._displaced:
+            raise ProtocolError(_TAKEN_OVER)
+        lane, holder = self._registry.get(stream), self._sessions.get(stream)
+        if lane and not (holder and holder.lane is lane):
             raise ProtocolError("the daemon's own input has that name. Choose another.")
-        if lane and session and lane.origin != origin and self._is_in_use(session):
+        if lane and holder and holder.peer != peer and self._is_in_use(holder, origin):
             raise TryAgain("another producer is sending under that name. Choose another.")
-        if not lane or (lane.origin, lane.info, lane.live) != (origin, info, live) or start > lane.received:
+        had_not_left = holder and (holder.lane.may_return or not holder.lane.closing)
+        if not lane or not lane.is_continued_by(info, settings, live, origin, start):
             lane = self._registry.open(info, settings, live, origin, start)
-        lane.closing = False
+        if holder and holder.peer != peer and had_not_left:
+            self._displace(holder)
+        lane.closing = lane.may_return = False
         lane.accounts.last_offer = time.monotonic()
         self._sessions[stream] = _Session(peer, lane, lane.position)
         self._owed.add(stream)
-        limits = {"window_bytes": _UNACKNOWLEDGED_BYTES, "block_bytes": self._config.limits.block_bytes}
-        return "welcome", stream, {"next": lane.received, "done": lane.position, **limits}
+        if lane.is_held_up:
+            raise TryAgain(f"it {lane.record_trouble} The samples wait until it can.")
+        limits = {"window_bytes": lane.window_bytes, "block_bytes": self._config.limits.block_bytes}
+        return "welcome", stream, {"next": lane.received, **_progress(lane), **limits}
+
+    def _displace(self, session: _Session) -> None:
+        """Tell a producer that has lost its name: now, and if it was cut off, when it comes back."""
+        self._send(session.peer, refusal(session.lane.name, _TAKEN_OVER))
+        self._displaced[session.peer, session.lane.name, session.lane.origin] = None
+        if len(self._displaced) > _DISPLACED_KEPT:
+            del self._displaced[next(iter(self._displaced))]
 
     def _block(self, lane: Lane, fields: wire.Fields) -> None:
         block, after = wire.read_block(fields)
@@ -106,16 +128,31 @@ class Ingest:
             )
         if after > lane.received:
             raise TryAgain(f"a block after sample {after} is out of order. Resend from {lane.received}.")
-        # Waiting samples are float64, four times the size of the smallest type that is sent.
-        if lane.waiting_bytes > 8 * _UNACKNOWLEDGED_BYTES:
+        if lane.waiting_bytes > 2 * lane.window_bytes:
             raise TryAgain(f"too much is unacknowledged. Wait, then resend from {lane.received}.")
-        lane.closing = False
+        lane.closing = lane.may_return = False
         self._registry.offer(lane, block)
         self._owed.add(lane.name)
 
-    def _is_in_use(self, session: _Session) -> bool:
+    def _is_in_use(self, session: _Session, origin: str) -> bool:
+        """`origin` is the newcomer's. Samples that wait would be lost to any but their own session."""
         lane = session.lane
-        if lane.position < lane.received:
+        if lane.position < lane.received and lane.origin != origin:
             return True
-        probe = ("ack", lane.name, {"done": lane.position})
+        probe = ("ack", lane.name, _progress(lane))
         return not lane.closing and lane.accounts.idle_s < _TAKEOVER_S and self._send(session.peer, probe)
+
+
+def _progress(lane: Lane) -> wire.Fields:
+    loss = {"unrecorded": lane.unrecorded, "reason": lane.record_trouble} if lane.unrecorded else {}
+    return {"done": lane.position, **loss}
+
+
+def _requested_settings(hello: wire.Fields) -> wire.Fields:
+    """Nil is a value only where it is a setting's default, and means that it is chosen from the data."""
+    not_nil = {name for name, field in Settings.model_fields.items() if field.default is not None}
+    return {
+        name: list(map(wire.whole, value)) if type(value) is list else wire.whole(value)
+        for name, value in wire.read(hello, "settings", dict, default={}).items()
+        if value is not None or name not in not_nil
+    }

@@ -12,14 +12,17 @@ import numpy as np
 from streamica import wire
 from streamica.daemon.gateway.accounts import Accounts
 from streamica.daemon.gateway.backlog import Backlog
+from streamica.daemon.gateway.memory import stream_bytes
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.demixer import Demixer
-from streamica.engine.schedule import check_interval, window_bytes
+from streamica.engine.schedule import check_interval
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
 from streamica.net.publisher import LARGEST_BLOCK_BYTES
 from streamica.records import Block, Event, Model, StreamInfo
 from streamica.settings import Settings
+
+_MOST_AHEAD_BYTES = 8 * 2**20
 
 
 class Applied(NamedTuple):
@@ -38,21 +41,29 @@ class Lane:
     def __init__(self, info: StreamInfo, settings: Settings, live: bool, origin: str, start: int = 0) -> None:
         self.info, self.settings, self.live = info, settings, live
         self.name = info.name
+        self.configured = settings  # before any command changed them
         self.origin = origin  # who numbers the samples: a producer's session, a file
         self.run = secrets.token_hex(8)
         self.received = start  # the index after the last sample offered
         self.position = start  # the index after the last sample taken
         self.waiting_bytes = 0
         self.closing = False  # no more samples will be offered
+        self.may_return = False  # it closes only because its producer is silent
         self.refusal = ""
+        self.last_version = 0  # the highest that its name may have had before it opened
+        self.waits_for_record = not live  # rather than go on with a gap in it
+        self.record_fails = False
+        self.record_trouble = ""  # why it last did
+        self.unrecorded = 0
+        self.retry_at = 0.0
         self.demixer = Demixer(info, settings.remove)
         self.newest: Model | None = None  # ahead of the demixer's model while its checkpoint is written
         self.accounts = Accounts(info)
         self.backlog = Backlog(start, live, self.accounts.dropped)
-        self.window_bytes = window_bytes(info, settings)
-        self._configured_remove = list(settings.remove)
+        self.reserved_bytes = stream_bytes(info, settings)
         self._interval = check_interval(info, settings)
         self._waiting: deque[tuple[Iterator[Block], Block, float]] = deque()
+        self._next: Block | None = None
         self._checked = start  # the last index at which a refit may have fallen due
         self._settled = start  # the samples before this index will lead to no further model
 
@@ -62,9 +73,32 @@ class Lane:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._waiting) and (
-            self.live or (self._is_settled(self._checked) and not self.backlog.full)
-        )
+        if not self._waiting or (self.is_held_up and time.monotonic() < self.retry_at):
+            return False
+        return self.live or (self._is_settled(self._checked) and not self.backlog.full)
+
+    @property
+    def is_held_up(self) -> bool:
+        return self.waits_for_record and self.record_fails
+
+    @property
+    def window_bytes(self) -> int:
+        """How much its source may send ahead."""
+        return min(_MOST_AHEAD_BYTES, self.backlog.room // 8)
+
+    @property
+    def next_piece(self) -> Block:
+        """What the next step will take."""
+        if self._next is None:
+            piece = next(self._waiting[0][0])
+            self._next = Block(piece.start, piece.samples.astype(np.float64, copy=False), piece.timestamps)
+        return self._next
+
+    def is_continued_by(
+        self, info: StreamInfo, settings: Settings, live: bool, origin: str, start: int
+    ) -> bool:
+        same = (self.info, self.configured, self.live, self.origin) == (info, settings, live, origin)
+        return same and start <= self.received
 
     def offer(self, block: Block) -> None:
         """Queue the part of `block` that is new."""
@@ -73,16 +107,15 @@ class Lane:
         self.accounts.offered(now, new.start - block.start)
         if not len(new.samples):
             return
-        new = Block(new.start, new.samples.astype(np.float64, copy=False), new.timestamps)
         self._waiting.append((self._pieces(new), new, now))
         self.waiting_bytes += wire.cost(new.samples.nbytes)
         self.received = new.end
 
     def step(self) -> Applied:
         """Apply the model to the next piece of what waits."""
-        pieces, whole, arrived = self._waiting[0]
-        piece, after = next(pieces), self.position
-        self.position = piece.end
+        _, whole, arrived = self._waiting[0]
+        piece, after = self.next_piece, self.position
+        self.position, self._next = piece.end, None
         if piece.end == whole.end:
             self._waiting.popleft()
             self.waiting_bytes -= wire.cost(whole.samples.nbytes)
@@ -94,7 +127,15 @@ class Lane:
         return Applied(self, piece, after, *self.demixer.apply(piece.samples))
 
     def opening(self) -> Opening:
-        return Opening(self.run, self.info, self.settings, self.live, self.backlog.confirmed, self.newest)
+        return Opening(
+            self.run,
+            self.info,
+            self.settings,
+            self.live,
+            self.backlog.confirmed,
+            self.newest,
+            self.last_version,
+        )
 
     def take_progress(self, progress: Progress) -> Model | None:
         """Note the moments stage's report, and return its model if that is new."""
@@ -117,13 +158,13 @@ class Lane:
         self.settings = self.settings.model_copy(update={"remove": remove})
 
     def checkpoint(self, model: Model) -> Checkpoint:
-        extras = {"remove": list(self.settings.remove), "configured_remove": self._configured_remove}
+        extras = {"remove": list(self.settings.remove), "configured_remove": list(self.configured.remove)}
         return Checkpoint(self.info, model, extras)
 
     def resume(self, kept: Checkpoint) -> None:
         """What `ctl` asked for stands until the configuration's own list changes."""
         self.newest = kept.model
-        if kept.extras.get("configured_remove") == self._configured_remove:
+        if kept.extras.get("configured_remove") == list(self.configured.remove):
             with contextlib.suppress(InputError):
                 self.set_remove(tuple(kept.extras["remove"]))
 
@@ -134,6 +175,7 @@ class Lane:
             "sample_rate": self.info.sample_rate,
             "live": self.live,
             "position": self.position,
+            "unrecorded_samples": self.unrecorded,
             "model_version": model.version if model else None,
             "model_state": model.state if model else None,
             "remove": self.settings.remove,

@@ -9,12 +9,22 @@ from streamica import wire
 from streamica.daemon.config import LslOutlets
 from streamica.daemon.gateway.lane import Applied, Lane
 from streamica.io.lsl import Outlets
-from streamica.io.recorder import Recorder
+from streamica.io.recorder import Recorder, RecordError
 from streamica.net.publisher import Publisher
 from streamica.records import Event, Model, StreamInfo
 
 _FINISH_S = 8.0  # how long the end of a replay waits for a slow subscriber
-_LOSSES = ("record_failed", "checkpoint_failed", "checkpoint_set_aside", "dropped")
+_RETRY_S = 0.5
+_LOSSES = (
+    "record_failed",
+    "record_moved",
+    "record_deleted",
+    "checkpoint_failed",
+    "checkpoint_set_aside",
+    "checkpoints_lost",
+    "checkpoints_expired",
+    "dropped",
+)
 _log = logging.getLogger(__name__)
 
 
@@ -26,6 +36,8 @@ class Outputs:
     ) -> None:
         self.news, self.samples, self.recorder = news, samples, recorder
         self.publishers = [news] if news is samples else [news, samples]
+        self.unrecorded = 0
+        self.waits_to_finish = False
         self._lsl = lsl
         self._outlets: dict[str, Outlets] = {}
         self._finish_by = math.inf
@@ -53,12 +65,21 @@ class Outputs:
         if self.recorder:
             self.recorder.end(lane.name)
 
+    def close(self) -> None:
+        """Lets the LSL outlets of streams that are still open send what they hold."""
+        while self._outlets:
+            self._outlets.popitem()[1].close()
+
     def finish(self, lane: Lane) -> bool:
         """Say that the replay is over. True once the sockets may close, which waits for what they hold.
 
         A subscriber whose queue has overflowed hears nothing until it catches up, so this may be repeated.
         """
-        if self.waiting:
+        # Closed sockets would wait for a stalled subscriber too, but could not answer `status` meanwhile.
+        self.waits_to_finish = any(
+            publisher.lossless and publisher.congested for publisher in self.publishers
+        )
+        if self.waiting or self.waits_to_finish:
             return False
         now = time.monotonic()
         self._finish_by = min(self._finish_by, now + _FINISH_S)
@@ -107,9 +128,35 @@ class Outputs:
         """Lets a subscriber see that it missed the last samples, which no later block would reveal."""
         self.samples.publish("position", lane.name, {"end": lane.position, "version": _version(lane)})
 
-    def record_samples(self, applied: Applied) -> None:
-        if self.recorder:
-            self.tell(applied.lane, self.recorder.write_block(applied.lane.name, applied.block))
+    def record_next(self, lane: Lane) -> bool:
+        """Record the lane's next piece. Returns whether it may go on, which only a device must regardless."""
+        if not self.recorder:
+            return True
+        piece, was_failing = lane.next_piece, lane.record_fails
+        try:
+            self.recorder.write_block(lane.name, piece)
+        except RecordError as error:
+            lane.record_fails, lane.record_trouble = True, str(error)
+            if lane.waits_for_record:
+                lane.retry_at, outcome = time.monotonic() + _RETRY_S, "The stream waits."
+            else:
+                lane.unrecorded += len(piece.samples)
+                self.unrecorded += len(piece.samples)
+                outcome = "Separation goes on, and the record has a gap."
+            if not was_failing:
+                self.tell(lane, [Event("record_failed", piece.start, f"{error} {outcome}")])
+            return not lane.waits_for_record
+        lane.record_fails = False
+        if was_failing:
+            loss = (
+                f"{lane.unrecorded} samples could not be written" if lane.unrecorded else "nothing was lost"
+            )
+            self.tell(lane, [Event("record_restored", piece.start, f"recording again; so far, {loss}")])
+        return True
+
+    def check_record(self) -> None:
+        for event in self.recorder.check() if self.recorder else ():
+            self.announce("", event)
 
     def publish_samples(self, applied: Applied) -> None:
         lane, block, after, sources, cleaned = applied

@@ -11,7 +11,8 @@ from pathlib import Path
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.registry import Registry
-from streamica.errors import InputError
+from streamica.daemon.logs import one_line
+from streamica.errors import InputError, StreamicaError
 from streamica.io.lsl import open_lsl
 from streamica.io.reading import open_recording
 from streamica.io.replay import replay
@@ -21,7 +22,6 @@ from streamica.records import Block, StreamInfo
 _Item = StreamInfo | Block | Exception | None  # None is the end
 
 _AHEAD_BLOCKS = 16
-_AHEAD_BYTES = 4 * 2**20
 _log = logging.getLogger(__name__)
 
 
@@ -53,7 +53,7 @@ class OwnInput:
         """Pass on what has been read, as far as the lane has room."""
         if self.lane and self.lane.refusal:
             raise InputError(self.lane.refusal)
-        while not self._read.empty() and not (self.lane and self.lane.waiting_bytes > _AHEAD_BYTES):
+        while not self._read.empty() and not (self.lane and self.lane.waiting_bytes > self.lane.window_bytes):
             item = self._read.get()
             if isinstance(item, Exception):
                 raise item
@@ -69,6 +69,7 @@ class OwnInput:
         live = not self._config.input_is_file or self._config.speed > 0
         start = self._resume_at if self._config.input_is_file else 0
         lane = registry.open(info, self._config.settings_for(info.name), live, self._origin, start)
+        lane.waits_for_record = self._config.input_is_file
         if lane.position and not start:
             _log.warning(
                 "the record has this file up to sample %d, so the replay goes on from there. "
@@ -92,7 +93,12 @@ class OwnInput:
             return replay(self._recording, config.speed, self.lane.position if self.lane else 0)
         scheme, _, address = self._input.partition(":")
         opener = open_lsl if scheme == "lsl" else open_publisher
-        info, blocks = opener(address, config.channels, config.sample_rate, self._stop)
+        try:
+            info, blocks = opener(address, config.channels, config.sample_rate, self._stop)
+        except StreamicaError:
+            raise
+        except Exception as error:  # a restart would meet it again
+            raise InputError(f"cannot open {self._input}: {one_line(error)}.") from error
         self._put(info)
         return blocks
 

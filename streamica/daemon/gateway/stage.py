@@ -18,11 +18,13 @@ from streamica.daemon.gateway.last_models import LastModels
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.own_input import OwnInput
 from streamica.daemon.gateway.registry import Registry
+from streamica.daemon.gateway.requests import Handler, Requests
 from streamica.daemon.gateway.status import Status
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.logs import Tally
 from streamica.daemon.loop import Loop
-from streamica.io.recorder import Recorder
+from streamica.errors import import_extra
+from streamica.io.recorder import Recorder, RecordError
 from streamica.io.state_folder import StateFolder
 from streamica.net import sockets
 from streamica.net.security import Guard
@@ -46,12 +48,17 @@ class _Gateway:
         self._config, self._lifeline = config, lifeline
         self._loop = loop = Loop()
         inherited = lifeline.inherited
+        if config.lsl.cleaned or config.lsl.sources:  # now, not when a producer first comes
+            import_extra("pylsl", "eeg", "--lsl")
         self._input = OwnInput(config, loop.post, inherited.get("position", 0)) if config.input else None
         self._endpoints = endpoints = Endpoints(config, context, guard, inherited.get("endpoints", {}))
         folder = stack.enter_context(StateFolder(config.state)) if config.state else None
-        recorder = stack.enter_context(Recorder(config.record)) if config.record else None
-        last_models = stack.enter_context(closing(LastModels(folder, loop.post)))
+        recorder = None
+        if config.record:
+            recorder = stack.enter_context(Recorder(config.record, config.record_part, config.record_limit))
+        last_models = stack.enter_context(closing(LastModels(folder, config.limits, loop.post)))
         self._outputs = outputs = Outputs(endpoints.news, endpoints.samples, recorder, config.lsl)
+        stack.callback(outputs.close)
         self._registry = registry = Registry(config, outputs, last_models, endpoints.moments)
         self._ingest = Ingest(config, registry, endpoints.producers.send)
         self._status = Status(registry, outputs, endpoints, folder, lifeline.restarts, config.is_replay)
@@ -59,19 +66,26 @@ class _Gateway:
         self._faults = Tally()
 
         self._turns, from_moments = Stream(), Stream()
-        applied = self._turns.map(Lane.step)
-        applied.sink(outputs.record_samples)  # first: what was published is never missing from the record
+        applied = self._turns.filter(outputs.record_next).map(Lane.step)
         applied.sink(outputs.publish_samples)
         applied.sink(outputs.push_to_outlets)
-        reports = from_moments.map(endpoints.moments.accept).flatten()
+        accepted = from_moments.map(endpoints.moments.accept)
+        accepted.sink(self._status.follow_stages)
+        reports = accepted.flatten()
         reports.sink(lambda report: registry.take_from_moments(*report))
 
-        loop.read(endpoints.producers.socket, partial(endpoints.producers.take, self._ingest.take))
-        loop.read(endpoints.control.socket, partial(endpoints.control.take, partial(take_command, registry)))
+        handlers: dict[Requests, Handler] = {
+            endpoints.producers: self._ingest.take,
+            endpoints.control: partial(take_command, registry),
+        }
+        for requests, handle in handlers.items():
+            loop.read(requests.socket, partial(requests.take, handle), sockets.receive_raw)
+            loop.every(_TICK_S, requests.cut_off_endless_messages)
         loop.read(endpoints.moments.socket, from_moments.emit)
         for publisher in outputs.publishers:
             loop.read(publisher.socket, publisher.take_subscription, sockets.receive_raw)
         loop.every(BEAT_S, self._beat)
+        loop.every(BEAT_S, guard.restore_socket_files)
         loop.every(_STATUS_S, self._keep_house)
         loop.every(_TICK_S, self._tick)
 
@@ -110,8 +124,12 @@ class _Gateway:
             self._end_with(self._input.lane)
 
     def _end_with(self, lane: Lane) -> None:
-        """Stop once a replay's lane has closed, and subscribers have been told."""
+        """Stop once a replay's lane has closed, its record is whole, and subscribers have been told."""
+        if lane.is_held_up:
+            raise RecordError(f"{lane.record_trouble} Run it again to go on from sample {lane.position}.")
         if not self._registry.is_open(lane) and not lane.refusal and self._outputs.finish(lane):
+            if self._outputs.recorder:
+                self._outputs.recorder.finish()
             self._lifeline.beat(finished=True)
             self._loop.stop()
 
@@ -123,7 +141,8 @@ class _Gateway:
 
     def _keep_house(self) -> None:
         self._ingest.expire()
-        self._registry.flush_paused()
+        self._registry.keep_house()
+        self._outputs.check_record()
         self._status.publish()
 
     def _beat(self) -> None:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from streamica.daemon.logs import Tally
@@ -97,10 +98,12 @@ class Learning:
 
     def _take_solution(self, solution: Solution, solve_s: float) -> Progress:
         self.solving = False
-        if solution.model:
-            self._learner.adopt(solution.model)
-            self.model = solution.model
-        return self._progress(solution.events, solution.model, solve_s)
+        if model := solution.model:
+            if model.version <= self.opening.last_version:
+                model = replace(model, version=self.opening.last_version + 1)
+            self._learner.adopt(model)
+            self.model = model
+        return self._progress(solution.events, model, solve_s)
 
     def _start_over(self, error: Exception) -> Progress:
         """The window goes, and the model stays."""

@@ -28,7 +28,7 @@ def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard
     guard.bind(solver.socket, str(config.stages.solver))
     guard.connect(gateway.socket, str(config.stages.moments))
     warm_up()
-    _Moments(gateway, solver, lifeline).run()
+    _Moments(gateway, solver, lifeline, guard).run()
 
 
 class _Done(NamedTuple):
@@ -39,7 +39,7 @@ class _Done(NamedTuple):
 
 
 class _Moments:
-    def __init__(self, gateway: Guest, solver: Host, lifeline: Lifeline) -> None:
+    def __init__(self, gateway: Guest, solver: Host, lifeline: Lifeline, guard: Guard) -> None:
         self._gateway, self._solver, self._lifeline = gateway, solver, lifeline
         self._loop = loop = Loop()
         self._dispatch = Dispatch(solver)
@@ -50,7 +50,10 @@ class _Moments:
 
         from_gateway, from_solver, self._done = Stream(), Stream(), Stream()
         from_gateway.map(gateway.accept).flatten().starmap(self._take).filter(None).sink(self._queue)
-        solved = from_solver.map(solver.accept).flatten().starmap(self._dispatch.take)
+        answers = from_solver.map(solver.accept).flatten()
+        # At once, so that the gateway knows of a solver before it has a model from it.
+        answers.filter(lambda answer: answer[0] == "joined").sink(lambda _: self._greet())
+        solved = answers.starmap(self._dispatch.take)
         solved.filter(self._is_open).sink(self._give_turn)
         self._done.filter(lambda done: self._is_open(done.learning)).sink(self._follow_up)
 
@@ -58,6 +61,7 @@ class _Moments:
         loop.read(solver.socket, from_solver.emit)
         loop.every(BEAT_S, self._beat)
         loop.every(GREETING_S, self._greet)
+        loop.every(BEAT_S, guard.restore_socket_files)
 
     def run(self) -> None:
         self._loop.run(self._work)
