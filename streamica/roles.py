@@ -116,7 +116,10 @@ def _type(stated: str, text: str, is_electrode: bool) -> str:
 
 
 def _electrodes(names: Sequence[str]) -> np.ndarray:
-    names = [_BIPOLAR.sub(r"\1", name) for name in names]
+    is_plain = ~np.isnan(positions(names)[:, 0])
+    names = [
+        name if plain else _BIPOLAR.sub(r"\1", name) for name, plain in zip(names, is_plain, strict=True)
+    ]
     placed = ~np.isnan(positions(names)[:, 0])
     found = {name.lower() for name, known in zip(names, placed, strict=True) if known}
     # T1, P2 and the like also name temperatures and pressures, so they alone prove nothing.

@@ -16,6 +16,7 @@ def signals(names, types=""):
     [
         ("Fp1,Cz,EOG,Counter,Trigger,Battery Level,Accel X", "", "Fp1,Cz,EOG"),
         ("Fp1,Cz,Counter", "eeg,eeg,eeg", "Fp1,Cz"),
+        ("RAW-AF7,FP1-F7,Gyro X", "", "RAW-AF7,FP1-F7"),
         ("a,b,c,d", "EEG,EEG,stim,misc", "a,b"),
         ("time,accel x,accel y,gyro z", "", "accel x,accel y,gyro z"),
         ("a,b", "misc,misc", "a,b"),

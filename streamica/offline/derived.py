@@ -54,16 +54,19 @@ def demixed(
         yield piece, sources, cleaned
 
 
+def with_signals(recording: Recording, signals: Sequence[Column]) -> Recording:
+    """With these columns in place of its signals. The caller gives it the pieces to match."""
+    first, others = recording.columns.index(recording.signals[0]), recording.passthrough
+    return replace(recording, columns=(*others[:first], *signals, *others[first:]))
+
+
 def sources_of(recording: Recording, model: Model) -> Recording:
     """The recording with the sources in place of its signals."""
-    first = recording.columns.index(recording.signals[0])
     names, taken = [source_name(id_) for id_ in model.ids], {column.name for column in recording.passthrough}
     while taken.intersection(names):  # some earlier sources are being separated again
         names = [f"new {name}" for name in names]
-    sources = tuple(Column(name, type="source") for name in names)
     return replace(
-        recording,
-        columns=recording.passthrough[:first] + sources + recording.passthrough[first:],
+        with_signals(recording, [Column(name, type="source") for name in names]),
         read=lambda _: (replace(piece, samples=found) for piece, found, _ in demixed(recording, model, ())),
     )
 

@@ -15,7 +15,7 @@ from streamica.io.saved_models import holds_several_models, load_model, save_mod
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
-from streamica.offline.saved import fitted, in_order
+from streamica.offline.saved import fitted, in_order, modelled
 from streamica.records import Event, Model
 from streamica.settings import Settings
 
@@ -46,7 +46,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     """Do the job, and tell in sentences what came of it."""
     # Unless the folder holds several models, --stream names the recording's stream.
     saved = job.model and load_model(job.model, job.stream if holds_several_models(job.model) else None)
-    recording = stored = _opened(job, saved.info.channels if saved else ())
+    recording = stored = _opened(job, modelled(saved) if saved else [])
     check_format(recording, job.output)
     check_targets(job.targets, [job.path, *recording.companions, *filter(None, [job.model])])
     remove = job.settings.remove or ((EYE,) if job.cleans and is_eeg(recording) else ())
@@ -79,7 +79,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     if job.cleans:
         remarks.append(describe_removal(model, removed, remove))
     if job.save_model:
-        save_model(Checkpoint(recording.info, model), job.save_model)
+        save_model(Checkpoint(saved.info if saved else recording.info, model), job.save_model)
     if job.report:
         from streamica.offline.report import write_report
 
@@ -87,12 +87,12 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     return [*remarks, f"Wrote {', '.join(map(str, job.targets))}."]
 
 
-def _opened(job: Job, modelled: tuple[str, ...]) -> Recording:
-    """Without --channels, a saved model chooses them."""
+def _opened(job: Job, needed: list[str]) -> Recording:
+    """Without --channels, the channels that a saved model needs are chosen."""
     recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
-    is_there = {column.name for column in recording.columns}.issuperset(modelled)
-    if modelled and is_there and not job.channels and modelled != recording.info.channels:
-        return open_recording(job.path, modelled, job.sample_rate, job.stream)
+    is_there = {column.name for column in recording.columns}.issuperset(needed)
+    if needed and is_there and not job.channels and set(needed) != set(recording.info.channels):
+        return open_recording(job.path, needed, job.sample_rate, job.stream)
     return recording
 
 

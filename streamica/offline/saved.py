@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
-from streamica.io.recording import Recording, columns_of
-from streamica.roles import BIOSIGNALS
+from streamica.io.recording import Column, Piece, Recording, columns_of
+from streamica.offline.derived import with_signals
+from streamica.roles import BIOSIGNALS, signal_mask
 from streamica.units import parse, si_factor
 
 _MOST_STRETCHES = 600  # of a second or so, from which a recording's size is judged
@@ -18,30 +19,41 @@ _MOST_STRETCHES = 600  # of a second or so, from which a recording's size is jud
 _BIOSIGNAL_MARGIN, _OTHER_MARGIN = 10.0, 100.0
 
 
+def modelled(saved: Checkpoint) -> list[str]:
+    """The model's channels, less the counters and triggers of a stream, which it never touches."""
+    model = saved.model
+    is_used = signal_mask(saved.info) | model.unmixing.any(axis=0) | model.mixing.any(axis=1)
+    return list(compress(saved.info.channels, is_used))
+
+
 def in_order(recording: Recording, channels: Sequence[str]) -> Recording:
-    """With its signals in the order of `channels`."""
-    order = [recording.info.channels.index(name) for name in channels]
-    if order == sorted(order):
+    """With `channels` as its signals. Any that it lacks is zero."""
+    if tuple(channels) == recording.info.channels:
         return recording
-    signals = (recording.signals[index] for index in order)
-    return replace(
-        recording,
-        columns=tuple(column if column.role else next(signals) for column in recording.columns),
-        read=lambda _: (replace(piece, samples=piece.samples[:, order]) for piece in recording.pieces()),
-    )
+    places = {name: place for place, name in enumerate(recording.info.channels)}
+    order = [places.get(name, -1) for name in channels]
+
+    def ordered(piece: Piece) -> Piece:
+        return replace(piece, samples=np.pad(piece.samples, [(0, 0), (0, 1)])[:, order])
+
+    signals = [recording.signals[places[name]] if name in places else Column(name) for name in channels]
+    return replace(with_signals(recording, signals), read=lambda _: map(ordered, recording.pieces()))
 
 
 def fitted(recording: Recording, saved: Checkpoint, name: str) -> tuple[Recording, dict[str, float]]:
     """The recording as the model called `name` expects it, and the factor of each channel that changed."""
-    if sorted(saved.info.channels) != sorted(recording.info.channels):
+    needed = modelled(saved)
+    if not set(needed) <= set(recording.info.channels) <= set(saved.info.channels):
         raise InputError(
-            f"{name} is a model of the channels {list(saved.info.channels)}, but {recording.path.name} "
+            f"{name} is a model of the channels {needed}, but {recording.path.name} "
             f"has {list(recording.info.channels)}. Pass --channels, or leave out --model."
         )
     recording = in_order(recording, saved.info.channels)
     units = {column.name: column.unit for column in columns_of(saved.info)}
     factors, unstated = {}, []
     for index, column in enumerate(recording.signals):
+        if column.name not in needed:
+            continue
         learnt = units[column.name]
         if not (learnt and column.unit):
             unstated.append(index)

@@ -180,6 +180,7 @@ def the_streams_type_and_scaling_factor_are_used():
 def a_closed_outlet_still_delivers_its_queue():
     outlets = Outlets(StreamInfo(numbered_channels(64), 500.0, "last"), cleaned=True, sources=False)
     inlet = reader("last-cleaned")
+    inlet.info(60)  # or the first pull would ask for it, and wait for ever if the outlet had gone
     outlets.push(np.ones((20_000, 64)), None, (), None)
     outlets.close()
     assert len(inlet.pull_chunk(20, 20_000)[1]) == 20_000

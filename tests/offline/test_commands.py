@@ -19,7 +19,7 @@ from streamica import simulate
 from streamica.cli import main
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.recorder import Recorder
-from streamica.io.saved_models import load_model
+from streamica.io.saved_models import load_model, save_model
 from streamica.io.state_folder import StateFolder
 from streamica.records import Block, StreamInfo
 
@@ -319,3 +319,20 @@ def test_a_number_that_also_names_a_channel_is_not_guessed():
     pd.read_csv("mix.csv").rename(columns=dict(zip("abcd", "1234", strict=True))).to_csv("n.csv", index=False)
     assert "ambiguous" in run("clean", "n.csv", "-o", "out.csv", "--remove", "3", code=1)
     assert "Removed component 3." in run("clean", "n.csv", "-o", "out.csv", "--remove", "IC3")
+
+
+def test_a_streams_model_leaves_the_trigger_that_it_passed_through():
+    run("clean", "mix.csv", "-o", "plain.npy", "--remove", 1, "--save-model", "a.model")
+    model, channels = load_model(Path("a.model")).model, ("Trigger", *"abcd")
+    wider = {
+        "unmixing": np.pad(model.unmixing, [(0, 0), (1, 0)]),
+        "mixing": np.pad(model.mixing, [(1, 0), (0, 0)]),
+    }
+    model = replace(model, channels=channels, mean=np.r_[0, model.mean], **wider)
+    save_model(Checkpoint(StreamInfo(channels, 100.0), model), Path("live.model"))
+    table = pd.read_csv("mix.csv").assign(Trigger=np.arange(6000) % 700 // 699)
+    table.to_csv("live.csv", index=False)
+    run("separate", "live.csv", "-o", "sources.csv", "--model", "live.model")
+    run("clean", "live.csv", "-o", "out.csv", "--model", "live.model", "--remove", 1, "--report", "r.html")
+    assert all(pd.read_csv(name)["Trigger"].equals(table["Trigger"]) for name in ("sources.csv", "out.csv"))
+    np.testing.assert_allclose(pd.read_csv("out.csv")[list("abcd")], np.load("plain.npy"), atol=1e-7)
