@@ -28,7 +28,10 @@ def run(kills: int, seed: int = 0) -> dict[str, Any]:
     samples, mixing = mixture(CHANNELS, 1000 * BLOCK, seed)
     rng, stop = np.random.default_rng(seed), threading.Event()
     victims = itertools.chain.from_iterable(rng.permutation(VICTIMS) for _ in itertools.count())
-    with Daemon("--state", "state", "--record", "record.sica") as daemon, ThreadPoolExecutor(1) as thread:
+    with (
+        Daemon("--state", "state", "--record", "record.sica", "--record-part", "64KiB") as daemon,
+        ThreadPoolExecutor(1) as thread,
+    ):
         with collecting(daemon.ready().publish, ["model"]) as models:
             sending = thread.submit(_produce, daemon.listen, samples, stop)
             try:

@@ -6,8 +6,8 @@ import math
 import os
 import secrets
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from streamica import wire
 from streamica.blocks import BlockChecker
 from streamica.errors import InputError, ProtocolError, StreamicaError
 from streamica.net import sockets
+from streamica.net.outbox import Outbox
 from streamica.net.security import connect
 from streamica.records import StreamInfo, numbered_channels
 from streamica.settings import Settings
@@ -73,8 +74,8 @@ class Producer:
             "settings": Settings.checked(settings).model_dump(exclude_unset=True),
         }
         self._endpoint, self._timeout = endpoint, timeout
-        self._unacknowledged: deque[tuple[int, wire.Frames]] = deque()  # with the end of each block
-        self._unacknowledged_bytes = self._window_bytes = self._block_bytes = 0
+        self._outbox = Outbox()
+        self._block_bytes = 0
         self._welcomed = self._has_begun = self._resend_if_welcomed = False
         self._asked = self._heard = self._sent = -math.inf
         self._obstacle = self._refusal = self._record_trouble = ""
@@ -98,24 +99,22 @@ class Producer:
         block = self._checker.block(samples, self.position, start, timestamps)
         self._take_answers()
         if time.monotonic() - self._sent > _RETRY_S:
-            self._speak_after_pause()
-        for piece in wire.cut(block, self._block_bytes):
+            self._greet_after_pause()
+        if not self._outbox:
+            self._heard = time.monotonic()  # no answer was owed until now
+        for piece in wire.cut(block, min(self._block_bytes, self._outbox.window_bytes // 4)):
             frames = wire.encode("block", self.info.name, wire.block_fields(piece, self.position))
-            if not self._unacknowledged:
-                self._heard = time.monotonic()  # no answer was owed until now
-            self._unacknowledged.append((piece.end, frames))
-            self._unacknowledged_bytes += wire.cost(len(frames[1]))
+            self._outbox.add(piece.end, frames)
             self.position = piece.end
-            self._welcomed = self._welcomed and sockets.send(self._socket, frames)
         self._sent = time.monotonic()
-        self._ask_if_in_doubt()
-        if self._unacknowledged_bytes > self._window_bytes:
-            self._wait(until=lambda: self._unacknowledged_bytes <= self._window_bytes)
+        self._speak()
+        if self._outbox.overfull:
+            self._wait(until=lambda: not self._outbox.overfull)
 
     def flush(self) -> None:
         """Wait until the daemon has acknowledged everything. Raises if its record lacks any of that."""
         self._check_usable()
-        self._wait(until=lambda: not self._unacknowledged)
+        self._wait(until=lambda: not self._outbox)
         if lost := self.unrecorded - self._raised_unrecorded:
             self._raised_unrecorded = self.unrecorded
             raise StreamicaError(f"{lost} samples were published, but the daemon {self._record_trouble}")
@@ -124,10 +123,10 @@ class Producer:
         """Flush, and end the stream. In a forked child it does nothing: the stream is the parent's."""
         if self._is_open:
             try:
-                if self._unacknowledged or not self._refusal:
+                if self._outbox or not self._refusal:
                     self.flush()
             finally:
-                if self._refusal or not self._unacknowledged:  # or else it may be tried again
+                if self._refusal or not self._outbox:  # or else it may be tried again
                     self._leave()
 
     def __enter__(self) -> Self:
@@ -159,28 +158,31 @@ class Producer:
 
     def _wait(self, until: Callable[[], bool]) -> None:
         began = time.monotonic()
-        self._take_answers()
-        while not until():
+        while True:
+            self._take_answers()
+            self._speak()
+            if until():
+                return
             if time.monotonic() - max(began, self._heard) > self._timeout:
                 self._obstacle = self._obstacle or sockets.no_answer(self._endpoint, self._timeout)
                 raise StreamicaError(self._obstacle)
-            self._ask_if_in_doubt()
             self._socket.poll(10)
-            self._take_answers()
 
-    def _speak_after_pause(self) -> None:
+    def _greet_after_pause(self) -> None:
         """The daemon may have closed the stream or restarted, and the next call may be long in coming.
 
         So the samples follow this hello at once, rather than its answer.
         """
         if self._say_hello() and not self._welcomed:
-            self._resend(self.acknowledged)
+            self._outbox.rewind(self.acknowledged)
+            self._welcomed = True
         self._resend_if_welcomed = False
 
-    def _ask_if_in_doubt(self) -> None:
-        """Say hello again if the daemon has lost us or fallen silent."""
+    def _speak(self) -> None:
+        """Send what is due, and say hello again if the daemon has lost us or fallen silent."""
+        self._welcomed = self._welcomed and self._outbox.transmit(partial(sockets.send, self._socket))
         now = time.monotonic()
-        in_doubt = not self._welcomed or (self._unacknowledged and now - self._heard > _RETRY_S)
+        in_doubt = not self._welcomed or (self._outbox and now - self._heard > _RETRY_S)
         if in_doubt and now - self._asked > _RETRY_S and self._say_hello():
             self._resend_if_welcomed = True
 
@@ -203,11 +205,14 @@ class Producer:
             self._welcomed = False
             self._refusal = "" if fields.get("retry") else self._obstacle
         elif kind in ("ack", "welcome"):
-            if self._has_begun and wire.read(fields, "done", int) > self.position:
+            done = wire.read(fields, "done", int)
+            if self._has_begun and done > self.position:
                 self._refusal = f"another producer has gone on with stream {stream!r} under the same session."
                 return
             self._heard, self._obstacle = time.monotonic(), ""
-            self._release(wire.read(fields, "done", int))
+            self.acknowledged = max(self.acknowledged, done)
+            self._outbox.release(done)
+            self._outbox.window_bytes = wire.read(fields, "window_bytes", int, self._outbox.window_bytes)
             self._count_unrecorded(fields)
             if kind == "welcome":
                 self._resume(fields)
@@ -224,21 +229,11 @@ class Producer:
                 )
             self.unrecorded += more
 
-    def _release(self, done: int) -> None:
-        self.acknowledged = max(self.acknowledged, done)
-        while self._unacknowledged and self._unacknowledged[0][0] <= done:
-            self._unacknowledged_bytes -= wire.cost(len(self._unacknowledged.popleft()[1][1]))
-
     def _resume(self, welcome: wire.Fields) -> None:
         received = wire.read(welcome, "next", int)
-        self._window_bytes = wire.read(welcome, "window_bytes", int)
-        self._block_bytes = min(wire.read(welcome, "block_bytes", int), self._window_bytes // 4)
+        self._block_bytes = wire.read(welcome, "block_bytes", int)
         if not self._has_begun:
             self._has_begun, self.position = True, received
         if self._resend_if_welcomed or not self._welcomed:
-            self._resend(received)
-
-    def _resend(self, first: int) -> None:
-        self._welcomed = all(
-            sockets.send(self._socket, frames) for end, frames in self._unacknowledged if end > first
-        )
+            self._outbox.rewind(received)
+        self._welcomed = True

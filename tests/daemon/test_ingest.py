@@ -85,7 +85,7 @@ def test_samples_are_acknowledged_only_once_they_are_processed(gateway):
     gateway.sent.clear()
     work(gateway)
     gateway.ingest.acknowledge()
-    assert gateway.sent == [("ack", "s", {"done": 10})]
+    assert gateway.sent == [("ack", "s", {"done": 10, "window_bytes": 8 * 2**20})]
 
 
 def test_a_lost_block_is_asked_for_again_but_a_declared_gap_is_taken(gateway):
@@ -154,6 +154,8 @@ def test_what_streams_and_their_queues_may_take_stays_within_the_limit(gateway):
     with pytest.raises(StreamicaError, match=r"limits\.window_bytes"):
         for number in range(100):  # their samples alone would take 160 kB
             say(gateway, "hello", stream=str(number), **hello)
+    gateway.ingest.expire()
+    assert gateway.sent[0][2]["window_bytes"] < 10**5  # the first was promised more, when it was alone
     for lane in gateway.registry:
         with pytest.raises(TryAgain, match="too much is unacknowledged"):
             for _ in range(1000):

@@ -66,13 +66,16 @@ def test_what_is_not_acknowledged_is_sent_again(daemon):
 def test_a_large_block_is_split_and_send_waits_for_room(daemon):
     producer = daemon.connect()
     sending = daemon.thread.submit(producer.send, np.ones((10_000, 2)))
-    end = 0
-    while end < 10_000:
+    end = held = 0
+    while held < 95_000:  # the window is 100,000
         block, after = wire.read_block(daemon.expect("block"))
         assert after == block.start == end and block.samples.nbytes <= 2400
-        end = block.end
-    daemon.expect("hello")  # it is waiting
+        end, held = block.end, held + wire.cost(block.samples.nbytes)
+    assert daemon.socket.poll(60_000) and sockets.receive(daemon.socket)[1] == b"hello/default/"  # it waits
     assert not sending.done()
+    while end < 10_000:
+        daemon.answer("ack", done=end)
+        end = wire.read_block(daemon.expect("block"))[0].end
     daemon.answer("ack", done=end)
     sending.result()
     producer.close()

@@ -12,6 +12,7 @@ from streamica.records import Block
 
 _BATCH_BYTES = 2**20
 _MOST_IN_FLIGHT = 8
+_MOST_BYTES = 64 * 2**20
 _MOST_WAIT_S = 20.0
 _MOST_RESENDS = 2
 
@@ -21,7 +22,8 @@ class Backlog:
 
     When a live stream gets too far ahead, its oldest batches go unlearnt. Any other must wait while `full`.
     `dropped` is told how many samples each unlearnt batch held. Of the stream's `room`, half is for unsent
-    batches, and an eighth for those in flight, which the moments stage holds too.
+    batches, and an eighth for those in flight, which the moments stage holds too. The last quarter is
+    for samples that wait in the lane.
     """
 
     def __init__(self, start: int, live: bool, dropped: Callable[[int], None]) -> None:
@@ -35,7 +37,7 @@ class Backlog:
 
     @property
     def full(self) -> bool:
-        return self._unsent_bytes >= self.room // 2
+        return self._unsent_bytes >= min(_MOST_BYTES, self.room // 2)
 
     @property
     def lag_s(self) -> float:

@@ -25,6 +25,7 @@ class _Session:
     peer: bytes
     lane: Lane
     acknowledged: int
+    window_bytes: int  # as it was last told
 
 
 class Ingest:
@@ -51,7 +52,7 @@ class Ingest:
         if session and session.peer == peer and kind == "close":
             self._registry.end(session.lane)
         elif session and session.peer == peer and self._registry.is_open(session.lane):
-            self._block(session.lane, fields)
+            self._block(session, fields)
         else:
             raise TryAgain("this connection has no such stream open. Send hello first.")
         return None
@@ -61,8 +62,7 @@ class Ingest:
         for stream in list(self._owed):
             session = self._sessions[stream]
             if session.lane.position > session.acknowledged:
-                session.acknowledged = session.lane.position
-                self._send(session.peer, ("ack", stream, _progress(session.lane)))
+                self._acknowledge(session)
             if session.acknowledged == session.lane.received:
                 self._owed.remove(stream)
 
@@ -73,6 +73,8 @@ class Ingest:
             if self._registry.is_open(lane):
                 if lane.accounts.idle_s > self._config.limits.idle_s and not lane.closing:
                     self._registry.end(lane, may_return=True)
+                elif lane.window_bytes < session.window_bytes:
+                    self._acknowledge(session)
             elif not self._registry.is_resting(lane):
                 if lane.refusal:
                     self._send(session.peer, refusal(stream, lane.refusal))
@@ -103,11 +105,11 @@ class Ingest:
             self._displace(holder)
         lane.closing = lane.may_return = False
         lane.accounts.last_offer = time.monotonic()
-        self._sessions[stream] = _Session(peer, lane, lane.position)
+        self._sessions[stream] = _Session(peer, lane, lane.position, lane.window_bytes)
         self._owed.add(stream)
         if lane.is_held_up:
             raise TryAgain(f"it {lane.record_trouble} The samples wait until it can.")
-        limits = {"window_bytes": lane.window_bytes, "block_bytes": self._config.limits.block_bytes}
+        limits = {"block_bytes": self._config.limits.block_bytes}
         return "welcome", stream, {"next": lane.received, **_progress(lane), **limits}
 
     def _displace(self, session: _Session) -> None:
@@ -117,7 +119,8 @@ class Ingest:
         if len(self._displaced) > _DISPLACED_KEPT:
             del self._displaced[next(iter(self._displaced))]
 
-    def _block(self, lane: Lane, fields: wire.Fields) -> None:
+    def _block(self, session: _Session, fields: wire.Fields) -> None:
+        lane = session.lane
         block, after = wire.read_block(fields)
         channels, limit = len(lane.info.channels), self._config.limits.block_bytes
         if block.samples.shape[1] != channels:
@@ -128,7 +131,7 @@ class Ingest:
             )
         if after > lane.received:
             raise TryAgain(f"a block after sample {after} is out of order. Resend from {lane.received}.")
-        if lane.waiting_bytes > 2 * lane.window_bytes:
+        if lane.waiting_bytes > max(lane.backlog.room // 4, session.window_bytes):
             raise TryAgain(f"too much is unacknowledged. Wait, then resend from {lane.received}.")
         lane.closing = lane.may_return = False
         self._registry.offer(lane, block)
@@ -139,13 +142,17 @@ class Ingest:
         lane = session.lane
         if lane.position < lane.received and lane.origin != origin:
             return True
-        probe = ("ack", lane.name, _progress(lane))
-        return not lane.closing and lane.accounts.idle_s < _TAKEOVER_S and self._send(session.peer, probe)
+        return not lane.closing and lane.accounts.idle_s < _TAKEOVER_S and self._acknowledge(session)
+
+    def _acknowledge(self, session: _Session) -> bool:
+        """Returns whether the producer is still connected."""
+        session.acknowledged, session.window_bytes = session.lane.position, session.lane.window_bytes
+        return self._send(session.peer, ("ack", session.lane.name, _progress(session.lane)))
 
 
 def _progress(lane: Lane) -> wire.Fields:
     loss = {"unrecorded": lane.unrecorded, "reason": lane.record_trouble} if lane.unrecorded else {}
-    return {"done": lane.position, **loss}
+    return {"done": lane.position, "window_bytes": lane.window_bytes, **loss}
 
 
 def _requested_settings(hello: wire.Fields) -> wire.Fields:

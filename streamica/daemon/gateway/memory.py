@@ -4,7 +4,7 @@ from streamica.engine.schedule import window_bytes
 from streamica.records import StreamInfo
 from streamica.settings import Settings
 
-MOST_ROOM_BYTES = 128 * 2**20  # for one stream's queues
+MOST_ROOM_BYTES = 256 * 2**20  # for one stream's queues
 
 _LEAST_ROOM_BYTES = 256 * 2**10
 _LEAST_ROOM_S = 2.0  # of signal; an eighth may be unacknowledged, which is a dozen rounds of acknowledgements
