@@ -9,6 +9,7 @@ from streamica.errors import InputError
 
 MAX_CHANNELS = 1024
 MAX_SAMPLE_RATE = 10_000_000.0
+MAX_REFIT_S = 10_000_000.0
 MAX_WINDOW_BYTES = 4 * 2**30
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -44,11 +45,26 @@ class Settings(Options):
 
     solver: Literal["jacobi", "labica"] = "jacobi"
     contrast: ContrastName | ContrastWeights = "sica"
+    n_components: Annotated[int, Field(ge=1)] | None = None
     window_s: Positive | None = None
-    refit_s: Positive = 1.0
+    refit_s: Annotated[Positive, Field(le=MAX_REFIT_S)] = 1.0
     refine: bool = True
     robust: bool = True
     detect_changes: bool = True
     highpass_hz: NonNegative | None = None
     notch_hz: Positive | None = None
     remove: tuple[StrictInt | str, ...] = ()
+
+    @property
+    def as_published(self) -> bool:
+        """Whether to run a paper's algorithm and no more: no cells, and no directions left out as noise."""
+        return not (self.refine or self.robust)
+
+    def highpass_for(self, sample_rate: float) -> float:
+        """The learning path's corner. LABICA has none by default: a high-pass blurs a source's bounds."""
+        for name, frequency in (("highpass_hz", self.highpass_hz), ("notch_hz", self.notch_hz)):
+            if frequency and frequency >= sample_rate / 2:
+                raise InputError(f"{name} = {frequency:g} must be below half the rate, {sample_rate / 2:g}.")
+        if self.highpass_hz is not None:
+            return self.highpass_hz
+        return 0.0 if self.solver == "labica" else min(1.0, sample_rate / 125)

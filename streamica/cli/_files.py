@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from streamica.offline.jobs import Job
 
 
-_SETTINGS = ("solver", "contrast", "highpass_hz", "notch_hz", "remove")
+_SETTINGS = ("solver", "n_components", "contrast", "highpass_hz", "notch_hz", "remove")
 
 
 def _together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,6 +41,13 @@ learning_options = _together(
         help="Components to take out: eye, muscle, heart, line, channel_noise, ids or a reference channel.",
     ),
     click.option("--solver", type=click.Choice(["jacobi", "labica"]), help="labica suits bounded sources."),
+    click.option(
+        "--components",
+        "n_components",
+        type=click.IntRange(min=1),
+        metavar="K",
+        help="How many components to find; chosen from the data by default.",
+    ),
     click.option("--contrast", metavar="NAME", help="The Jacobi contrast: sica (default), eml, aml, ..."),
     click.option("--highpass-hz", type=float, help="Learn from above this frequency; 0 for all."),
     click.option("--notch-hz", type=float, help="Keep this mains frequency out of learning."),

@@ -8,6 +8,7 @@ from streamica.settings import MAX_WINDOW_BYTES, Settings
 
 _SAMPLE_BYTES = 8
 _DEFAULT_WINDOW_BYTES = 512 * 2**20
+_AMPLE_BYTES = 64 * 2**20
 _LONGEST_CHECK_S = 1.0
 _CHUNK_BYTES = 64 * 2**20
 
@@ -27,16 +28,21 @@ def fewest_samples(channels: int) -> int:
     return max(64, 10 * channels)
 
 
+def first_window(info: StreamInfo, settings: Settings) -> int:
+    """How many samples the first model waits for."""
+    return min(fewest_samples(len(info.channels)), window_samples(info, settings) * 3 // 4)
+
+
 def window_samples(info: StreamInfo, settings: Settings) -> int:
     """The window's length. Raises `InputError` if it is too short to solve or too long to hold."""
     channels = len(info.channels)
     row_bytes = channels * _SAMPLE_BYTES
-    highpass_hz(info, settings)  # so that one call refuses every setting that does not suit the stream
+    settings.highpass_for(info.sample_rate)  # so that one call refuses all that does not suit the stream
     if check_interval(info, settings) * row_bytes > _CHUNK_BYTES:
         raise InputError(f"{channels} channels at this rate exceed 64 MiB between refits. Lower refit_s.")
     if settings.window_s is None:
-        # 25 n² samples is the field's rule. Few channels still gain from two minutes of signal.
-        two_minutes = min(max(round(120 * info.sample_rate), 2_000), 120_000)
+        # 25 n² samples is the field's rule. Few channels still gain from two minutes, which outlast pauses.
+        two_minutes = min(max(round(120 * info.sample_rate), 2_000), max(120_000, _AMPLE_BYTES // row_bytes))
         if settings.solver == "labica":  # far fewer samples fix a bound, and every refit reads them all
             return max(5_000, 100 * channels)
         return min(max(25 * channels**2, two_minutes), _DEFAULT_WINDOW_BYTES // row_bytes)
@@ -57,13 +63,3 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
 def window_bytes(info: StreamInfo, settings: Settings) -> int:
     """Memory for the window's samples."""
     return window_samples(info, settings) * len(info.channels) * _SAMPLE_BYTES
-
-
-def highpass_hz(info: StreamInfo, settings: Settings) -> float:
-    """The learning path's corner. LABICA has none by default, because a high-pass blurs a source's bounds."""
-    for name, frequency in (("highpass_hz", settings.highpass_hz), ("notch_hz", settings.notch_hz)):
-        if frequency and frequency >= info.sample_rate / 2:
-            raise InputError(f"{name} = {frequency:g} must be below half the rate, {info.sample_rate / 2:g}.")
-    if settings.highpass_hz is not None:
-        return settings.highpass_hz
-    return 0.0 if settings.solver == "labica" else min(1.0, info.sample_rate / 125)

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamica.blocks import BlockChecker
 from streamica.engine.demixer import Demixer
 from streamica.engine.learner import Learner
 from streamica.engine.refit.solver import solve
 from streamica.engine.schedule import check_interval
 from streamica.errors import InputError
+from streamica.ica.fit import fit_jacobi
 from streamica.ica.threads import one_blas_thread
 from streamica.records import Block, Event, Model, StreamInfo, numbered_channels
 from streamica.settings import MAX_CHANNELS, Settings
@@ -29,8 +31,10 @@ class Output(NamedTuple):
 class Separator:
     """Live separation with no sockets, threads or clock: push samples, get sources.
 
-    `channels` is a count or a list of names. Further keywords are fields of `Settings`. Each sample is
-    separated by the latest model learnt before it, so block size changes no result.
+    `channels` is a count or a list of names. Counters, triggers and the like pass through, judged by their
+    names, `types` and `units`; the type "signal" has a channel separated whatever its name. Further
+    keywords are fields of `Settings`. Each sample is separated by the latest model learnt before it, so
+    block size changes no result.
     """
 
     def __init__(
@@ -42,6 +46,9 @@ class Separator:
         refit_s: float = 1.0,
         refine: bool = True,
         remove: Sequence[int | str] = (),
+        *,
+        types: Sequence[str] = (),
+        units: Sequence[str] = (),
         **settings: Any,
     ) -> None:
         if isinstance(channels, Integral) and 0 < int(channels) <= MAX_CHANNELS:
@@ -52,7 +59,10 @@ class Separator:
             )
         settings |= {"solver": solver, "window_s": window_s, "refit_s": refit_s, "refine": refine}
         settings["remove"] = _as_removal(remove)
-        self._begin(StreamInfo(tuple(map(str, channels)), float(sample_rate)), Settings.checked(settings))
+        self._begin(
+            StreamInfo(tuple(map(str, channels)), float(sample_rate), units=tuple(units), types=tuple(types)),
+            Settings.checked(settings),
+        )
         warm_up(solver)
 
     @classmethod
@@ -68,6 +78,7 @@ class Separator:
         self._demixer = Demixer(info, settings.remove)
         self._learner = Learner(info, settings)
         self._interval = check_interval(info, settings)
+        self._checker = BlockChecker(info.channels)
         self._end = 0
 
     @property
@@ -87,12 +98,8 @@ class Separator:
 
     def push(self, samples: ArrayLike, start: int | None = None) -> Output:
         """Separate and learn from (samples, channels). A `start` past the last block's end is a gap."""
-        samples = self._checked(samples)
-        block = Block(self._end if start is None else start, samples)
-        if block.start < self._end:
-            raise InputError(
-                f"start = {start} is before the last block's end, {self._end}. Samples come once."
-            )
+        block = self._checker.block(samples, self._end, start, None)
+        samples = block.samples
         after_gap, self._end = block.start > self._end, block.start + len(samples)
         if block.start % self._interval + len(samples) < self._interval and not after_gap:
             return Output(*self._demixer.apply(samples), self._learner.push(block))
@@ -131,15 +138,6 @@ class Separator:
             parts.append(sources)
         return np.concatenate(parts)
 
-    def _checked(self, samples: ArrayLike) -> np.ndarray:
-        samples, width = np.asarray(samples), len(self.info.channels)
-        if samples.ndim != 2 or samples.shape[1] != width:
-            hint = " Transpose it." if samples.shape[:1] == (width,) and samples.ndim == 2 else ""
-            raise InputError(f"a block must have shape (samples, {width}), not {samples.shape}.{hint}")
-        if samples.dtype.kind not in "fiu":
-            raise InputError(f"a block must hold real numbers, not {samples.dtype}. Convert it to float.")
-        return samples
-
 
 def warm_up(*solvers: str) -> None:
     """Compile or load the kernels of these solvers, or of both, so that no sample waits for that."""
@@ -149,13 +147,17 @@ def warm_up(*solvers: str) -> None:
 
 @cache
 def _run_briefly(solver: str) -> None:
-    samples = np.random.default_rng(0).laplace(size=(1200, 3))
+    samples = np.random.default_rng(0).laplace(size=(900, 3))
+    samples[150, 0] = 1e4
+    samples[400:] += 3 * np.sin(np.outer(range(500), [0.3, 0.7, 1.1]))  # so that cells come in
     for refine in (True, False):
         separator = Separator.__new__(Separator)
         separator._begin(
             StreamInfo(("x", "y", "z"), 100.0), Settings.checked({"solver": solver, "refine": refine})
         )
-        separator.push(samples if solver == "jacobi" else samples[:200])
+        separator.push(samples if solver == "jacobi" else samples[:400])
+    if solver == "jacobi":
+        fit_jacobi(samples[400:])  # sweeps and steps on the samples, with cells
 
 
 def _as_removal(remove: Sequence[int | str]) -> tuple[int | str, ...]:

@@ -1,17 +1,24 @@
-"""Telling glitches from sources in a stretch of samples: a source recurs, a glitch does not."""
+"""Outliers, by one measure: squared length under a whitening that they had no part in.
+
+What gets past `radius_limit` by steps of that size is a glitch, and is dropped. What gets there smoothly, as
+a blink does, is scaled back to the limit. All channels are scaled alike, so the mixing holds.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from streamica.errors import InputError
 from streamica.ica.compiled import kernel
+from streamica.ica.projection import project
 from streamica.ica.whitening import Whitening, whiten
 
-_EPISODES = 100
-_GLITCH_SHARE = 0.4  # of one direction's whole variance, within one episode
-_GROSS = 300.0  # median absolute deviations
-_ROUGH = 0.3
-_MOST_ROUNDS = 12
+# Steps are summed over this many samples. White noise at the limit steps twice as far, so a burst is a
+# glitch from the limit on, and a lone spike from this many times the limit.
+SPAN = 8
+_EPISODES = 100  # in a recording; what recurs in several of them is a source
+_RULING_SHARE = 0.4  # of one direction's variance
+_MOST_ROUNDS = 6
 
 
 def radius_limit(components: int) -> float:
@@ -20,77 +27,102 @@ def radius_limit(components: int) -> float:
 
 
 @kernel
-def radii_and_strides(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's squared length in `signals` (k, samples), and its squared distance from the last."""
-    length = signals.shape[1]
-    radii, strides = np.zeros(length), np.zeros(length)
+def squared_steps(signals: np.ndarray) -> np.ndarray:
+    """Each sample's squared distance from the one before in `signals` (k, samples); 0 for the first."""
+    steps = np.zeros(signals.shape[1])
     for row in range(len(signals)):
-        values, later, steps = signals[row], signals[row, 1:], strides[1:]
-        for t in range(length):
-            radii[t] += np.float64(values[t]) ** 2
-        for t in range(length - 1):
-            steps[t] += np.float64(later[t] - values[t]) ** 2
-    strides[0] = strides[min(1, length - 1)]
-    return radii, strides
+        values, later, out = signals[row], signals[row, 1:], steps[1:]
+        for t in range(len(later)):
+            out[t] += np.float64(later[t] - values[t]) ** 2
+    return steps
+
+
+@kernel
+def glitches(steps: np.ndarray, limit: float) -> np.ndarray:
+    """Mark every span whose `squared_steps` are, on average, those of white noise at the `limit`."""
+    marked = np.zeros(len(steps), np.bool_)
+    for first in range(max(1, len(steps) - SPAN + 1)):
+        total = 0.0
+        for t in range(first, min(first + SPAN, len(steps))):
+            total += steps[t]
+        if not total <= 2 * SPAN * limit:
+            for t in range(first, min(first + SPAN, len(steps))):
+                marked[t] = True
+    return marked
+
+
+def shrinkage(signals: np.ndarray, limit: float) -> np.ndarray | None:
+    """The factor that brings each sample of white `signals` within the `limit`, or None if all are."""
+    radii = np.einsum("kt,kt->t", signals, signals)
+    return None if radii.max() <= limit else np.sqrt(limit / np.maximum(radii, limit))
 
 
 def whiten_without_glitches(
-    samples: np.ndarray, whitening_of: Callable[[np.ndarray], Whitening] = whiten, echo: int = 0
+    samples: np.ndarray, whitening_of: Callable[[np.ndarray], Whitening] = whiten
 ) -> tuple[Whitening, np.ndarray, np.ndarray]:
-    """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices.
+    """The whitening of the sound samples, those samples whitened as float32 (k, kept), and their indices."""
+    whitening = whitening_of(samples)
+    signals = whitening.apply(samples, np.float32).T
+    marked = glitches_among(samples, whitening, signals)
+    if not 0 < marked.sum() < len(samples) / 2:
+        return whitening, signals, np.arange(len(samples))
+    samples = samples[~marked]
+    whitening = whitening_of(samples)
+    return whitening, whitening.apply(samples, np.float32).T, np.flatnonzero(~marked)
 
-    `echo` is for how many samples a filter has drawn out each glitch.
-    """
-    kept = np.arange(len(samples))
+
+def glitches_among(samples: np.ndarray, whitening: Whitening, signals: np.ndarray) -> np.ndarray:
+    """Mark the glitches in `samples`, whose own `whitening` gave `signals`."""
+    reference = _reference(samples, whitening, signals)
+    if reference is whitening:
+        return np.zeros(len(samples), bool)
+    steps = squared_steps(project(samples, reference.mean, reference.all_rows))
+    return glitches(steps, radius_limit(len(reference.whitener)))
+
+
+def glitches_in_raw(samples: np.ndarray) -> tuple[np.ndarray | None, Whitening | None]:
+    """Marks, and the whitening of the steps that they were judged by: no drift or jump can widen that."""
+    steps = np.diff(samples, axis=0) / np.sqrt(2)
+    if not (len(steps) and np.ptp(steps, axis=0).any()):
+        return None, None
+    whitening = whiten(steps)
+    reference = _reference(steps, whitening, whitening.apply(steps, np.float32).T)
+    white = project(steps, reference.mean, reference.all_rows, np.float64)
+    marked = glitches(np.r_[0, 2 * np.vecdot(white.T, white.T)], radius_limit(len(reference.whitener)))
+    return (None, None) if marked.mean() > 0.5 else (marked, reference)
+
+
+def _reference(samples: np.ndarray, whitening: Whitening, signals: np.ndarray) -> Whitening:
+    """The whitening to judge `samples` by: their own, unless a few of them rule it."""
+    least = len(samples) / 2
     for _ in range(_MOST_ROUNDS):
-        whitening = whitening_of(samples)
-        signals, used = whitening.apply(samples, np.float32).T, kept
-        glitches = with_echoes(_glitches(samples, signals), echo)
-        if not 0 < glitches.sum() < len(samples) / 4:
+        suspects = _suspects(signals)
+        own = signals[:, suspects].astype(np.float64)
+        if len(samples) - own.shape[1] < least or np.vdot(own, own) < _RULING_SHARE * len(samples):
             break
-        samples, kept = samples[~glitches], kept[~glitches]
-    return whitening, signals, used
+        if np.linalg.eigvalsh(own @ own.T)[-1] < _RULING_SHARE * len(samples):
+            break
+        samples = samples[~suspects]
+        try:
+            whitening = whiten(samples)
+        except InputError:  # the rest is constant, so the suspects are the signal
+            break
+        signals = whitening.apply(samples, np.float32).T
+    return whitening
 
 
-def with_echoes(marked: np.ndarray, echo: int) -> np.ndarray:
-    """`marked`, and the `echo` samples after each one."""
-    if not echo or not marked.any():
-        return marked
-    positions = np.arange(len(marked))
-    return positions - np.maximum.accumulate(np.where(marked, positions, -echo - 1)) <= echo
-
-
-def limit_radius(signals: np.ndarray) -> None:
-    """Pull white `signals` (k, samples) in to `radius_limit`, in place: fourth powers magnify the rest."""
-    radii = np.einsum("kt,kt->t", signals, signals)
-    far = np.flatnonzero(radii > radius_limit(len(signals)))
-    signals[:, far] *= np.sqrt(radius_limit(len(signals)) / radii[far])
-
-
-def ruling_episodes(signals: np.ndarray) -> np.ndarray:
-    """Mark the short, rough stretches of white `signals` that hold much of a direction's variance."""
+def _suspects(signals: np.ndarray) -> np.ndarray:
+    """Samples that are far out, and episodes that hide by holding much of a direction's variance."""
     count, length = signals.shape
-    radii, strides = radii_and_strides(signals)
+    radii = np.einsum("kt,kt->t", signals, signals)
     # Two neighbouring stretches make an episode, so that a burst on their border counts whole.
     width = -(-length // (2 * _EPISODES))
-    excess = np.add.reduceat(
-        [radii - count, strides - np.median(strides)], np.arange(0, length, width), axis=1
-    )
-    shares, roughness = (excess[:, :-1] + excess[:, 1:]) / length
-    ruling = shares > _GLITCH_SHARE + 10 * np.subtract(*np.quantile(shares, [0.75, 0.25]))
-    ruling &= roughness > _ROUGH * shares  # a lone blink rules a direction too, but smoothly
-    return np.repeat(np.r_[ruling, False] | np.r_[False, ruling], width)[:length]
-
-
-def _glitches(samples: np.ndarray, signals: np.ndarray) -> np.ndarray:
-    count, length = signals.shape
-    radii = np.einsum("kt,kt->t", signals, signals)
-    gross = np.zeros(length, bool)
-    if radii.max() < min(radius_limit(count), max(length / 4, 4 * count)):
-        return gross
-    spaced = samples[:: max(1, length // 500)]
-    centre = np.median(spaced, axis=0)
-    spread = np.median(np.abs(spaced - centre), axis=0)
-    far = np.flatnonzero(radii > 3 * count)
-    gross[far] = ((np.abs(samples[far] - centre) > _GROSS * spread) & (spread > 0)).any(axis=1)
-    return gross if 0 < gross.sum() < length / 100 else ruling_episodes(signals)
+    excess = np.add.reduceat(radii - count, np.arange(0, length, width)) / length
+    shares = np.r_[0, excess] + np.r_[excess, 0]
+    low, high = np.sort(shares)[[len(shares) // 4, 3 * len(shares) // 4]]
+    ruling = shares > _RULING_SHARE + 10 * (high - low)
+    far = radii > radius_limit(count)
+    # Spikes are the signal if they are common, or if there is nothing between them.
+    if far.any() and (far.sum() > 2 + length / _EPISODES or not np.median(squared_steps(signals[:1]))):
+        far[:] = False
+    return far | np.repeat(ruling[:-1] | ruling[1:], width)[:length]

@@ -5,26 +5,9 @@ import math
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.likelihood.score_functions import autocorrelation, broad_information
 
 _BEST_DB = 100.0
-# The most broad information that k directions of Gaussian data show, in units of (k + 4) / samples.
-_CHANCE_INFORMATION = 6.0
-
-
-@kernel
-def score_quality_db(information: np.ndarray, shape_sums: np.ndarray, samples: int) -> np.ndarray:
-    """For a likelihood fit. Information counts only as far as chance could not have produced it."""
-    lagged, broad, sure = (
-        autocorrelation(shape_sums),
-        broad_information(shape_sums),
-        np.empty(len(shape_sums)),
-    )
-    for p in range(len(sure)):
-        repeated = min(abs(lagged[p]) ** 3, 0.98)
-        chance = _CHANCE_INFORMATION * (len(sure) + 4) / samples * (1 + repeated) / (1 - repeated)
-        sure[p] = information[p] - (information[p] - 1) * (chance / max(broad[p] - 1, chance)) ** 2
-    return likelihood_quality_db(sure, lagged, samples)
+_CHANCE_TILES = 4.0
 
 
 @kernel
@@ -37,27 +20,35 @@ def likelihood_quality_db(information: np.ndarray, autocorrelation: np.ndarray, 
             # Neighbouring samples of two smooth signals repeat each other's evidence.
             shared = min(max(autocorrelation[p] * autocorrelation[q], 0.0), 0.98)
             bound[p, q] = other * (1 + shared) / ((own * other - 1) * (1 - shared) * samples)
-    return _to_db(bound)
+    return to_db(bound)
 
 
-def kurtosis_quality_db(kurtosis: np.ndarray, samples: int) -> np.ndarray:
-    """From the variance of a fourth-order estimate, given each component's excess kurtosis."""
+def rotation_quality_db(kurtosis: np.ndarray, samples: float, cells: np.ndarray, tiles: int) -> np.ndarray:
+    """From the variance of a Givens angle, given the kurtosis of so many independent `samples`, and cells."""
     chance = kurtosis_by_chance(len(kurtosis), samples)
     strength = np.sqrt(np.maximum(kurtosis**2 - (chance * np.where(kurtosis > 0, 1.5, 0.7)) ** 2, 1e-12))
     # var(y³) beyond its linear part needs sixth moments. This curve fits uniform, Gaussian and Laplace.
     noise = np.where(kurtosis > 0, 6 + 10 * kurtosis + 2 * kurtosis**2, 6 * np.abs(1 + kurtosis / 2) ** 2.5)
     power = strength**2
     spread = np.add.outer(power * noise, power * noise + power**2)
-    return _to_db(spread / np.add.outer(power, power) ** 2 / samples)
+    precision = np.add.outer(power, power) ** 2 * samples / spread
+    if cells.size:
+        # Angles are a regression of the tiles' cross terms v on their differences u, so the error is v / u.
+        powers = np.einsum("ppj->pj", cells).astype(np.float64)
+        gram, cross = powers @ powers.T, np.triu(np.vecdot(cells, cells), 1)
+        uu, vv = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram, 4 * (cross + cross.T) + 1e-30
+        chance = 1 + (_CHANCE_TILES + math.sqrt(len(cells))) / math.sqrt(tiles)
+        precision += 2 * tiles * np.maximum(uu - chance**2 * vv, 0) ** 2 / (uu * vv + 1e-30)
+    return to_db(1 / (precision + 1e-9) + 0.25 / samples)
 
 
-def kurtosis_by_chance(components: int, samples: int) -> float:
+def kurtosis_by_chance(components: int, samples: float) -> float:
     """The excess kurtosis that a search can find in Gaussian data."""
     return (4 + math.sqrt(2 * components)) * math.sqrt(24 / samples)
 
 
 @kernel
-def _to_db(crosstalk: np.ndarray) -> np.ndarray:
+def to_db(crosstalk: np.ndarray) -> np.ndarray:
     decibels = np.empty(len(crosstalk))
     for p in range(len(crosstalk)):
         total = 10 ** (-_BEST_DB / 10)

@@ -4,12 +4,8 @@ import numpy as np
 
 from streamica.ica.compiled import kernel
 
-_JUMP = 60.0  # times a channel's RMS step
-_STEP_CLIP = 5.0  # the most that one step adds to that RMS, so that a glitch does not hide the next
-_STRETCH = 16  # samples that are judged by the same RMS; it is known after as many steps
 _LARGEST = 1e30  # anything beyond is a device's mark for a missing value
 _TILE = 128  # samples, which stay in cache while each channel is read in turn
-_MOVE, _HOLE, _LEAP = 1, 2, 4
 
 
 @kernel
@@ -64,75 +60,27 @@ def _values_at_a_rail(values: np.ndarray, witness: np.ndarray) -> int:
 
 
 @kernel
-def gate(
-    samples: np.ndarray,
-    live: np.ndarray,
-    state: np.ndarray,
-    counters: np.ndarray,
-    limits: np.ndarray,
-    rejoin: bool,
-) -> tuple[np.ndarray, int, int]:
-    """Keep the samples that a filter can take, less an offset. With `rejoin`, it absorbs any step that lasts.
+def usable(
+    samples: np.ndarray, live: np.ndarray, last: np.ndarray, still: np.ndarray, stall: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The samples in which every live channel has a value, and their positions. Others hold their last.
 
-    Returns them, and how many were left out as missing and as jumps. `state` has rows for
-    the previous value, the last value kept, the offset, the mean squared step and the steps seen.
-    `counters` holds the samples still to skip and those since any channel moved. `limits` holds the
-    samples to skip after a jump, the length of a stall, and the memory of the mean squared step.
+    Samples are left out too once no channel has moved for `stall`. `last` and `still[0]` carry over.
     """
     length, width = samples.shape
-    accepted, offset, power, steps = state[1], state[2], state[3], state[4]
-    marks, kept = np.zeros(length, np.uint8), np.empty((length, width))
-    for first in range(0, length, _TILE):
-        _mark_steps(
-            samples[first : first + _TILE], live, state, float(limits[2]), marks[first : first + _TILE]
-        )
-    count = missing = jumps = 0
-    skip, still, joined = counters[0], counters[1], False
+    kept, positions, count = np.empty((length, width)), np.empty(length, np.int64), 0
     for t in range(length):
-        skip = limits[0] if marks[t] & _LEAP else max(skip - 1, 0)
-        still = 0 if marks[t] & _MOVE else still + 1
-        if marks[t] & _HOLE or still > limits[1]:
-            missing, joined = missing + 1, False
-        elif skip:
-            jumps, joined = jumps + 1, False
-        else:
-            broken = False
-            for c in range(width if rejoin and not joined else 0):
-                known = live[c] and steps[c] >= _STRETCH
-                broken |= known and (samples[t, c] - accepted[c]) ** 2 > _JUMP**2 * power[c]
-            # All channels rejoin together: a step in every source leaves the mixing as it is.
-            for c in range(width if broken else 0):
-                offset[c] += samples[t, c] - accepted[c] if live[c] else 0.0
+        holes = moves = 0
+        for c in range(width):
+            value = samples[t, c] if live[c] else last[c]
+            holes, moves, kept[count, c] = holes + (value != value), moves + (value != last[c]), value
+        if not holes:
+            still[0] = 0 if moves else still[0] + 1
             for c in range(width):
-                accepted[c] = samples[t, c] if live[c] else accepted[c]
-                kept[count, c] = accepted[c] - offset[c]
-            count, joined = count + 1, True
-    counters[0], counters[1] = skip, still
-    return kept[:count], missing, jumps
-
-
-@kernel
-def _mark_steps(
-    samples: np.ndarray, live: np.ndarray, state: np.ndarray, memory: float, marks: np.ndarray
-) -> None:
-    """Mark where a live channel moves, leaps or has a hole, and follow each one's mean squared step."""
-    for c in range(samples.shape[1]):
-        previous, power, steps = state[0, c] if live[c] else np.nan, state[3, c], state[4, c]
-        for first in range(0, len(samples) if live[c] else 0, _STRETCH):
-            scale, moves, total = power if steps >= _STRETCH else np.inf, 0, 0.0
-            # Unsigned indices spare the test for negative ones.
-            for t in range(np.uint64(first), np.uint64(min(first + _STRETCH, len(samples)))):
-                if np.isnan(samples[t, c]):
-                    marks[t] |= _HOLE
-                    continue
-                square, previous = (samples[t, c] - previous) ** 2, samples[t, c]
-                if square > 0:
-                    marks[t] |= _MOVE | _LEAP if square > _JUMP**2 * scale else _MOVE
-                    moves, total = moves + 1, total + min(square, _STEP_CLIP**2 * scale)
-            if moves:
-                steps = min(steps + moves, memory)
-                power += (total - moves * power) / steps
-        state[0, c], state[3, c], state[4, c] = previous, power, steps
+                last[c] = kept[count, c]
+            if still[0] <= stall:
+                positions[count], count = t, count + 1
+    return kept[:count], positions[:count]
 
 
 @kernel

@@ -24,7 +24,7 @@ class Whitening:
     mean: np.ndarray  # (n,)
     whitener: np.ndarray  # (k, n)
     dewhitener: np.ndarray  # (n, k)
-    # (n - k, n): the directions left out, each scaled by a quarter of the amplitude that would have kept it.
+    # (n - k, n): the directions left out, scaled so that together they add little to a sample's length.
     remainder: np.ndarray
 
     @cached_property
@@ -44,6 +44,23 @@ class Whitening:
         """(n, n): each channel's covariance with each sphered channel."""
         return self.dewhitener @ self.sensor_axes
 
+    def turned(self, rotation: np.ndarray) -> "Whitening":
+        return Whitening(self.mean, rotation @ self.whitener, self.dewhitener @ rotation.T, self.remainder)
+
+    def first(self, count: int) -> "Whitening":
+        """With only the first `count` directions kept."""
+        rest = self.whitener[count:]
+        if not len(rest):
+            return self
+        remainder = np.vstack([rest / np.sqrt(len(rest)), self.remainder])
+        return Whitening(self.mean, self.whitener[:count], self.dewhitener[:, :count], remainder)
+
+    def strongest(self, count: int | None) -> "Whitening":
+        """At most `count` principal components in the input's own units, as other ICA libraries take them."""
+        if count is None or count >= len(self.whitener):
+            return self
+        return self.turned(np.linalg.svd(self.dewhitener, full_matrices=False)[2]).first(count)
+
     def spread_over(self, used: np.ndarray, mean: np.ndarray) -> "Whitening":
         """This whitening of the `used` channels as one of all channels, whose mean is `mean`."""
         place = np.eye(len(used))[used]
@@ -61,8 +78,8 @@ class Whitening:
         return signals.T
 
 
-def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
-    """Whiten to at most `n_components`, and to fewer where directions hold nothing but rounding error."""
+def whiten(samples: np.ndarray) -> Whitening:
+    """Whiten every direction that holds more than the error of floating point."""
     mean, covariance = mean_and_covariance(samples)
     scale = _channel_scale(covariance)
     variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
@@ -74,8 +91,7 @@ def whiten(samples: np.ndarray, n_components: int | None = None) -> Whitening:
         spread, axes = np.pad(singular, (0, len(scale) - len(singular))) / np.sqrt(len(samples)), rows.T
     precision = np.finfo(samples.dtype if samples.dtype == np.float32 else np.float64).eps
     rounding = precision * np.where(np.diag(covariance) > 0, np.abs(mean) + scale, 0)
-    whitening = _keep_resolved(mean, scale, spread, axes, rounding, 2 * np.finfo(np.float64).eps * spread[0])
-    return _strongest(whitening, n_components)
+    return _keep_resolved(mean, scale, spread, axes, rounding, 2 * np.finfo(np.float64).eps * spread[0])
 
 
 def whiten_covariance(
@@ -147,17 +163,3 @@ def _keep_resolved(
         raise InputError("every channel is constant, so there is nothing to separate. Check the input.")
     rows = axes.T / scale / np.where(kept, spread, floor / 4)[:, None]
     return Whitening(mean, rows[kept], scale[:, None] * axes[:, kept] * spread[kept], rows[~kept])
-
-
-def _strongest(whitening: Whitening, n_components: int | None) -> Whitening:
-    """Principal components in the input's own units, as other ICA libraries take them."""
-    if n_components is None or n_components >= len(whitening.whitener):
-        return whitening
-    axes = np.linalg.svd(whitening.dewhitener, full_matrices=False)[2]
-    rows = axes @ whitening.whitener
-    return Whitening(
-        whitening.mean,
-        rows[:n_components],
-        whitening.dewhitener @ axes[:n_components].T,
-        np.vstack([rows[n_components:], whitening.remainder]),
-    )

@@ -1,7 +1,7 @@
 """A model with its stream's description, as bytes: the format of checkpoints and saved models."""
 
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from streamica.errors import ProtocolError
 from streamica.io import entries
 from streamica.records import Model, StreamInfo
 from streamica.records.artefacts import ArtefactState
+from streamica.records.solver_state import Scores, SolverState, WindowSums
 
 _HEADING = b"streamica checkpoint 2\n"
 _HEADING_1 = b"streamica checkpoint 1\n"
@@ -49,4 +50,22 @@ def _from_format_1(fields: wire.Fields) -> wire.Fields:
     """Format 1 kept all that a model is continued from in one map of arrays."""
     model = wire.read(fields, "model", dict)
     stored = wire.read(model, "resume", dict[str, np.ndarray], default={})
-    return fields | {"model": model | {"artefacts": ArtefactState.from_format_1(stored)}}
+    resume = _solver_state(
+        stored, wire.read(model, "unmixing", np.ndarray), wire.read(model, "mixing", np.ndarray)
+    )
+    next_id = int(stored.get("next_id", max(wire.read(model, "ids", tuple[int, ...]), default=-1) + 1))
+    parts = {"resume": replace(resume, next_id=next_id), "artefacts": ArtefactState.from_format_1(stored)}
+    return fields | {"model": model | parts}
+
+
+def _solver_state(stored: dict[str, np.ndarray], unmixing: np.ndarray, mixing: np.ndarray) -> SolverState:
+    """Its sums were over the channels, each row with an anchor and one curvature, and it had no cells."""
+    state = SolverState(change_baseline=stored.get("baseline"))
+    if "likelihood" not in stored:
+        return state
+    (count, width), old, covariance = unmixing.shape, stored["likelihood"], stored["covariance"]
+    over_channels, anchors, curvature, shapes = np.split(old, [width, 2 * width, 2 * width + 1], axis=1)
+    products = (over_channels + (curvature * unmixing - anchors) @ covariance) @ unmixing.T
+    sums = np.hstack([products, np.repeat(curvature, count, axis=1), shapes[:, :-1]])
+    scores = Scores(stored["blends"], np.empty((count, 0), np.float32), np.empty(0, np.float32))
+    return replace(state, scores=scores, dispersion=np.ones(count), sums=WindowSums(sums, covariance, mixing))

@@ -45,7 +45,7 @@ def test_an_unpaced_replay_loses_nothing_and_gives_what_separator_gives(data, tm
 
     assert not got["missed"] and [message.version for message in got["model"]] == list(models)
     for message in got["model"]:
-        assert message.value.ids == models[message.version].ids and not message.value.resume
+        assert message.value.ids == models[message.version].ids and not message.value.resume.scores
         np.testing.assert_array_equal(message.value.unmixing, models[message.version].unmixing)
     np.testing.assert_allclose(
         np.concatenate([m.value.samples for m in got["cleaned"]]), np.concatenate(cleaned)

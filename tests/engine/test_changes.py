@@ -23,8 +23,9 @@ def test_a_change_is_followed_within_seconds(kind, condition):
 
 def test_a_change_brings_a_refit_however_slow_the_schedule():
     scene = change("new mixing", 8, 62, 6, seed=0)
-    _, events, separator = follow(scene, refit_s=30)
-    assert separator.model.valid_from == changes(events)[0].sample < scene.onset + 3 * RATE
+    trace, events, _ = follow(scene, refit_s=30)
+    assert changes(events)[0].sample < scene.onset + 3 * RATE
+    assert recovery_s(scene, trace) < 4
 
 
 def test_components_keep_their_ids_when_a_sensor_moves_but_not_when_all_changes():

@@ -149,7 +149,7 @@ def test_a_failed_solve_keeps_the_last_model():
     learner = Learner(StreamInfo(tuple("abcd"), 250.0), Settings())
     *_, good = learn(learner, mixture(4, 20)[0])
     snapshot = learner.snapshot()
-    solution = solve(replace(snapshot, arrays=snapshot.arrays | {"covariance": np.full((4, 4), np.nan)}))
+    solution = solve(replace(snapshot, window=replace(snapshot.window, covariance=np.full((4, 4), np.nan))))
     assert solution.events[0].kind == "solve_failed"
     assert solution.model.state == "stale"
     np.testing.assert_array_equal(solution.model.unmixing, good.unmixing)

@@ -27,7 +27,7 @@ def test_every_contrast_undoes_a_known_rotation(name):
     sources = simulate.sources(families, 200_000, np.random.default_rng(1)).T
     p, q = np.array([[np.cos(0.3), -np.sin(0.3)], [np.sin(0.3), np.cos(0.3)]]) @ sources
     moments = [np.mean(p ** (4 - power) * q**power) for power in range(5)]
-    assert givens_angle(*moments, contrast_from(name)) == pytest.approx(0.3, abs=0.03)
+    assert givens_angle(*moments, contrast_from(name), 0j) == pytest.approx(0.3, abs=0.03)
 
 
 def test_explicit_weights_equal_the_named_contrast():

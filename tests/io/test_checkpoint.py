@@ -22,6 +22,7 @@ from streamica.io import entries
 from streamica.io.checkpoint import Checkpoint, decode, encode
 from streamica.io.state_folder import StateFolder
 from streamica.records import Block, Model, StreamInfo
+from streamica.records.solver_state import Scores, SolverState
 from streamica.settings import Settings
 
 INFO = StreamInfo(("a", "b", "c"), 250.0, "eeg", units=("uV",) * 3)
@@ -29,7 +30,7 @@ INFO = StreamInfo(("a", "b", "c"), 250.0, "eeg", units=("uV",) * 3)
 
 def checkpoint(version=1, info=INFO):
     unmixing = np.random.default_rng(version).normal(size=(2, 3))
-    resume = {"frame": unmixing.astype(np.float32).T, "next_id": np.array(9), "none": np.zeros((0, 3), bool)}
+    resume = SolverState(9, scores=Scores(unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4")))
     model = Model(
         version,
         500,

@@ -241,8 +241,8 @@ def test_a_terminal_shows_progress_and_termination_leaves_nothing(ending):
 
 @pytest.mark.parametrize("name", ["eeg/S001R01.edf", "formats/test.vhdr", "formats/test_elekta_3ch_raw.fif"])
 def test_mne_applies_an_export_with_our_result(data, name):
-    run("clean", data / name, "-o", "cleaned.fif", "--remove", "0,2")
-    run("export", data / name, "-o", "out-ica.fif", "--remove", "0,2")
+    run("clean", data / name, "-o", "cleaned.fif", "--components", 3, "--remove", "0,2")
+    run("export", data / name, "-o", "out-ica.fif", "--components", 3, "--remove", "0,2")
     raw = mne.io.read_raw(data / name, preload=True, verbose="error")
     ica = mne.preprocessing.read_ica("out-ica.fif", verbose="error")
     theirs = ica.apply(raw.copy(), verbose="error").get_data()

@@ -12,6 +12,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from streamica import Separator, wire
 from streamica.errors import InputError, ProtocolError, StreamicaError
 from streamica.records import Block, Event, Model, Snapshot, StreamInfo
+from streamica.records.refit import WindowSummary
 from streamica.settings import Settings
 
 PLAIN = st.recursive(
@@ -33,7 +34,14 @@ def snapshot():
     separator = Separator(3, 100)
     separator.push(np.random.default_rng(0).laplace(size=(500, 3)))
     settings = Settings(contrast=("gamma", 0.5), remove=(3, "eye"))
-    return Snapshot(separator.info, settings, 500, separator.model, {"flag": np.array(True)})
+    return Snapshot(
+        separator.info,
+        settings,
+        500,
+        separator.model,
+        "samples",
+        WindowSummary(500, np.eye(3), np.zeros(3), False),
+    )
 
 
 def across(fields):

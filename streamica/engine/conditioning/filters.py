@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from streamica.engine.schedule import highpass_hz
 from streamica.ica.projection import centred, project
 from streamica.ica.sample_checks import filtered
 from streamica.ica.whitening import Whitening
@@ -27,7 +26,7 @@ class Filters:
     """
 
     def __init__(self, info: StreamInfo, settings: Settings) -> None:
-        self.corner_hz = highpass_hz(info, settings)
+        self.corner_hz = settings.highpass_for(info.sample_rate)
         self._notch = _notch(settings.notch_hz, info.sample_rate)
         self._highpass = _highpass(self.corner_hz, info.sample_rate)
         self._notch_state = np.zeros((len(self._notch), 2, len(info.channels)))
@@ -40,6 +39,19 @@ class Filters:
     def reset(self, channels: np.ndarray | slice) -> None:
         self._notch_state[:, :, channels] = self._highpass_state[:, :, channels] = 0
         self._last_mean = None
+
+    def state(self) -> tuple:
+        return (
+            self._notch_state.copy(),
+            self._highpass_state.copy(),
+            self._last_mean,
+            self._wander,
+            self._steady,
+        )
+
+    def restore(self, state: tuple) -> None:
+        """Go back to what `state` gave."""
+        self._notch_state, self._highpass_state, self._last_mean, self._wander, self._steady = state
 
     def apply(self, samples: np.ndarray, mean: np.ndarray, whitening: Whitening | None) -> np.ndarray:
         """Filter `samples`, whose mean is `mean`. With no `whitening`, go on as before."""

@@ -12,11 +12,12 @@ _EXACT = 1e-9
 class Imputer:
     """Predicts untrusted channels from the others, and decides when models may use them again."""
 
-    def __init__(self, channels: int, window: Window, relearn: int) -> None:
-        self.used = np.ones(channels, bool)  # the channels that models are fitted to
+    def __init__(self, signals: np.ndarray, window: Window, relearn: int) -> None:
+        channels, self._signals = len(signals), np.count_nonzero(signals)
+        self.used = signals.copy()  # the channels that models are fitted to
         self._window = window
         self._relearn = relearn
-        self._trusted = np.ones(channels, bool)
+        self._trusted = signals.copy()
         self._prediction: tuple[np.ndarray, np.ndarray] | None = None
         self._exact = np.zeros(channels, bool)  # the channel is spare: others predict it without error
         # Between these two, in the window's count, lie each channel's predicted values.
@@ -29,7 +30,7 @@ class Imputer:
 
     def fill(self, samples: np.ndarray, trusted: np.ndarray) -> bool:
         """Overwrite the untrusted columns of `samples`. Returns whether `used` changed."""
-        if np.count_nonzero(self.used) == np.count_nonzero(trusted) == len(trusted):
+        if np.count_nonzero(self.used) == np.count_nonzero(trusted) == self._signals:
             return False
         window, before = self._window, self.used.copy()
         if (trusted != self._trusted).any():

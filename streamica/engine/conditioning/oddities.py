@@ -14,8 +14,8 @@ _CANCELLED = 0.01
 class Oddities:
     """Reports each oddity once, and the rank whenever it changes."""
 
-    def __init__(self, reports: EventLog) -> None:
-        self._reports = reports
+    def __init__(self, events: EventLog) -> None:
+        self._events = events
         self._made: set[str] = set()
         self._rank_lost = 0
 
@@ -27,7 +27,7 @@ class Oddities:
         if len(whitening.remainder) != self._rank_lost:
             self._rank_lost = len(whitening.remainder)
             count = len(whitening.whitener)
-            self._reports.tell(
+            self._events.tell(
                 "rank", f"the {count + self._rank_lost} channels in use hold {count} components"
             )
         if len(used) > 2 and np.linalg.norm(whitening.dewhitener.sum(axis=0)) < _CANCELLED * least:
@@ -42,4 +42,4 @@ class Oddities:
     def _once(self, kind: str, message: str, channels: np.ndarray | None = None) -> None:
         if kind not in self._made:
             self._made.add(kind)
-            self._reports.tell(kind, message, channels)
+            self._events.tell(kind, message, channels)

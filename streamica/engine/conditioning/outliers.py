@@ -1,60 +1,77 @@
-"""Keeps glitches and bursts that are small on each channel, but large once whitened, out of the window."""
+"""`ica.outliers` in a stream, where samples are judged by a whitening of the ones before them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamica.engine.events import EventLog
-from streamica.ica.outliers import radii_and_strides, radius_limit
-from streamica.ica.projection import centred, project
+from streamica.ica.outliers import SPAN, glitches, radius_limit, shrinkage, squared_steps
+from streamica.ica.projection import project
 from streamica.ica.whitening import Whitening
 
-_BURST_S = 3.0  # what lasts longer is part of the signal
-_BURST_SHARE = 0.1  # of a chunk's samples
-_MARGIN_S = 0.02
-_SPIKE = 10.0  # times the radius limit
-_GROSS = 1000.0
+_PATIENCE_S = 3.0  # what lasts or recurs for longer is part of the signal
+_REACH = 300.0  # times the limit: a window cannot grow into anything louder, however long it lasts
+
+
+class Verdict(NamedTuple):
+    """An array is None where there is nothing to do."""
+
+    glitches: np.ndarray | None = None
+    shrinkage: np.ndarray | None = None  # 0 for a sample that is out of reach
+    disturbed: bool = False  # there are glitches, or what would be if they had not lasted
+
+
+def lasts(marked: np.ndarray) -> bool:
+    """Whether marks are those of more than spikes, each of which marks a span on either side."""
+    clear = np.flatnonzero(np.r_[True, ~marked, True])
+    return bool(marked.all() or np.diff(clear).max() > 3 * SPAN)
 
 
 class Screen:
-    """Drops samples that are far out and rough, and pulls in those that are far out and smooth.
+    """Remembers for how long outliers have kept coming."""
 
-    Blinks are of the second kind, so they are learnt, but no one blink rules the window.
-    """
-
-    def __init__(self, sample_rate: float, reports: EventLog) -> None:
-        self._reports = reports
-        self._patience = max(100, round(_BURST_S * sample_rate))
-        self._margin = np.ones(1 + 2 * round(_MARGIN_S * sample_rate))
-        self._usual_stride = 0.0
-        self.disturbed = 0  # for how many samples on end many have been far out
-        self.refused = 0  # and for how many most have been dropped
+    def __init__(self, sample_rate: float, events: EventLog) -> None:
+        self._events = events
+        self._patience = max(100, round(_PATIENCE_S * sample_rate))
+        self._disturbed = 0.0  # for how many samples there have been glitches
+        self._refused = 0  # and for how many most have been dropped
 
     @property
     def overwhelmed(self) -> bool:
         """Whether the signal has moved out of the window's reach for good."""
-        return self.refused > 1.3 * self._patience
+        return self._refused > 1.3 * self._patience
 
-    def sift(self, samples: np.ndarray, whitening: Whitening) -> np.ndarray:
-        radii, strides = radii_and_strides(project(samples, whitening.mean, whitening.all_rows))
+    def judge(self, samples: np.ndarray, before: np.ndarray, whitening: Whitening) -> Verdict:
+        """For filtered `samples`, which follow the sample `before`."""
+        white = project(np.concatenate([before[None], samples]), whitening.mean, whitening.all_rows)
         limit = radius_limit(len(whitening.whitener))
-        if radii.max() <= limit:
-            self.disturbed = self.refused = 0
-            self._usual_stride += (strides.sum() / len(strides) - self._usual_stride) / 4
-            return samples
-        far = radii > limit
-        rough = far & (strides > np.maximum(radii / 4, 5 * self._usual_stride))
-        self.disturbed = self.disturbed + len(samples) if far.mean() > _BURST_SHARE else 0
-        dropped = radii > _GROSS * limit
-        if self.disturbed <= self._patience:
-            dropped |= (
-                far if rough.sum() > max(3, _BURST_SHARE * len(samples)) else rough & (radii > _SPIKE * limit)
-            )
-        if dropped.any():
-            reach = len(self._margin) // 2
-            dropped = np.convolve(dropped, self._margin)[reach : reach + len(samples)] > 0
-            self._reports.count("glitch", int(dropped.sum()))
-        self.refused = self.refused + len(samples) if dropped.mean() > 0.5 else 0
-        samples = samples.copy()
-        samples[far] = whitening.mean + centred(samples[far], whitening.mean) * np.sqrt(
-            limit / radii[far, None]
+        if (factors := shrinkage(white, limit)) is None:
+            return Verdict()
+        steps, factors = squared_steps(white)[1:], factors[1:]
+        marked = rough = glitches(steps, limit)
+        if self._disturbed >= self._patience:
+            marked = glitches(steps, limit * _REACH)
+        return Verdict(
+            marked if marked.any() else None, factors * (factors**2 * _REACH > 1), bool(rough.any())
         )
-        return samples[~dropped] if dropped.any() else samples
+
+    def locate(
+        self, marked: np.ndarray, raw: np.ndarray, before: np.ndarray, sound: np.ndarray, whitening: Whitening
+    ) -> np.ndarray:
+        """Of the `marked` samples, the glitches without their echo in the filters, which `raw` ones lack.
+
+        Raw samples step by their hum and drift too, as far as some `sound` ones show.
+        """
+        count, joined = len(whitening.whitener), np.concatenate([sound, before[None], raw])
+        steps = squared_steps(project(joined, before, whitening.all_rows))
+        limit = radius_limit(count) * max(1.0, np.median(steps[: len(sound)]) / (2 * count + 8))
+        causes = marked & glitches(steps[-len(raw) :], limit)
+        return causes if causes.any() else marked
+
+    def record(self, length: int, dropped: int, disturbed: bool) -> None:
+        """Count what was done with so many samples."""
+        self._events.count("glitch", dropped)
+        self._disturbed = min(
+            max(self._disturbed + (length if disturbed else -length / 2), 0), 2 * self._patience
+        )
+        self._refused = self._refused + length if 2 * dropped > length else 0

@@ -72,7 +72,7 @@ class ChangeDetector:
             self.baseline, self._gaps, self._drift = self.baseline[:0], None, DriftWatch()
             self._odd.clear()
         self._ids, self.lagging = model.ids, False
-        self._pieces.append(samples)
+        self._pieces += [samples] if len(samples) else []
         if sum(map(len, self._pieces)) < self._span_length:
             return None
         span = self._measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, model)
@@ -141,7 +141,7 @@ class ChangeDetector:
     def _sensor(self, model: Model) -> int | None:
         """The one sensor without which the outputs are as they should be."""
         covariance = self._odd[-1].covariance
-        left = unexplained_without_each(covariance - np.eye(len(covariance)), model.unmixing)
+        left = unexplained_without_each(covariance - np.eye(len(covariance)), model.standardised.unmixing)
         best, runner_up = np.argsort(left)[:2]
         ordinary = np.median(self.baseline[:, 0]) * len(covariance) * (len(covariance) + 6)
         return int(best) if left[best] < 4 * ordinary and left[runner_up] > 1.5 * left[best] else None
@@ -149,7 +149,7 @@ class ChangeDetector:
     def _since_change(self, mean: np.ndarray, model: Model, dependent: bool) -> int:
         """Counts from the sample at which the outputs begin to look more as they do now than as they did."""
         *earlier, latest = self._odd
-        outputs = (np.concatenate([span.samples for span in earlier]) - mean) @ model.unmixing.T
+        outputs = (np.concatenate([span.samples for span in earlier]) - mean) @ model.standardised.unmixing.T
         if dependent or self._gaps is None:
             variances, axes = np.linalg.eigh(latest.covariance)
             variances = np.maximum(variances, 1e-9 * max(1.0, variances[-1]))
@@ -165,7 +165,7 @@ class ChangeDetector:
         return max(0, len(outputs) - first - 5) + len(latest.samples)
 
     def _measure(self, samples: np.ndarray, model: Model) -> _Span:
-        outputs = project(samples, column_means(samples), model.unmixing, np.float64)
+        outputs = project(samples, column_means(samples), model.standardised.unmixing, np.float64)
         covariance = outputs.dot(outputs.T) / len(samples)
         self._gaps, rate = (np.zeros(len(outputs)), 1.0) if self._gaps is None else (self._gaps, 1 / 16)
         signs, correlation = misfit(outputs, covariance, self._gaps, rate)

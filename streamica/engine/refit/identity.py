@@ -1,5 +1,6 @@
-"""Gives components the ids, order and signs that they had in the previous model."""
+"""Gives components the ids, order, signs and scales that they had in the previous model."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,8 @@ from streamica.records import Model
 
 # After a change in the mixing, a component keeps its id only if its pattern is this much as it was.
 _SAME_PATTERN = 0.75
+_RESCALING_WINDOWS = 8.0
+_QUIET = 0.5  # a standard deviation
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +44,26 @@ def identify(
     fresh = np.argsort(-np.sum(patterns**2, axis=1))
     fresh = fresh[~np.isin(fresh, new)]
     peaks = patterns[fresh, np.abs(patterns[fresh]).argmax(axis=1)]
-    first = next_id(previous) if previous else 0
+    first = previous.resume.next_id if previous else 0
     ids += range(first, first + len(fresh))
     return Identity(
         tuple(ids), first + len(fresh), np.r_[new, fresh], np.r_[signs, np.where(peaks < 0, -1, 1)]
     )
 
 
-def next_id(model: Model) -> int:
-    return int(model.resume.get("next_id", max(model.ids) + 1))
+def steady_spreads(
+    previous: Model, ids: tuple[int, ...], covariance: np.ndarray, windows: float
+) -> np.ndarray:
+    """The standard deviation to give each of `ids`, so that its gain is what it was so many `windows` ago.
+
+    Unit variance at every refit would modulate a source by its own loudness, which no unmixing can undo.
+    So a spread returns to 1 only over many windows, and a source that has gone quiet is not amplified.
+    """
+    spreads = np.sqrt(np.vecdot(previous.unmixing.dot(covariance), previous.unmixing))
+    spreads = np.where(
+        spreads < _QUIET, np.maximum(spreads, 1e-6), spreads ** math.exp(-abs(windows) / _RESCALING_WINDOWS)
+    )
+    if ids == previous.ids:
+        return spreads
+    known = dict(zip(previous.ids, spreads.tolist(), strict=True))
+    return np.array([known.get(component, 1.0) for component in ids])

@@ -1,36 +1,58 @@
-"""When a model that likelihood steps could go on tracking is solved afresh from the samples."""
+"""When the next refit is due, and how much work it is to do."""
 
 from streamica.engine.window.slabs import Window
 from streamica.records import Model
 
-_YOUNG = 60  # samples a component: below this, the window is solved afresh as it grows
+_YOUNG = 60  # samples a component: below this, a tracked model cannot keep up with its growing window
 _WELL_FOUND_DB = 15.0
-# In windows since the last thorough solve, before a pair that IJO finds mixed brings another.
+# In windows since the last full solve, before a pair that IJO finds mixed brings another.
 _LEAST_PATIENCE, _MOST_PATIENCE = 0.5, 8.0
 
 
-class Thoroughness:
-    """Asks for one as a young window grows, as a doubtful model's doubles, and for a pair left mixed."""
+class RefitPolicy:
+    """Most refits are one step from sums. Work that grows with the window is as much rarer."""
 
-    def __init__(self, window: Window) -> None:
-        self._window = window
-        self._taken = self._count = 0  # the window's, at the last thorough solve
+    def __init__(self, window: Window, refit_every: int) -> None:
+        self._window, self._refit_every = window, refit_every
+        self.next_refit = 0  # a sample index
+        self._refitted_count = 0
+        self._solved_at = self._solved_count = self._reviewed_at = 0  # in the window's counts
         self._patience = _LEAST_PATIENCE
 
-    def is_due(self, model: Model) -> bool:
-        window, components = self._window, len(model.ids)
+    def refit_is_due(self, end: int, urgent: bool) -> bool:
+        """Every `refit_s`; at once if `urgent`; and whenever the window has doubled, however slow that is."""
+        count = self._window.count
+        if not (urgent or end >= self.next_refit or count >= 2 * self._refitted_count > 0):
+            return False
+        self.next_refit, self._refitted_count = end - end % self._refit_every + self._refit_every, count
+        return True
+
+    def full_solve_is_due(self, model: Model) -> bool:
+        """While the window is young, when it has doubled, and when IJO finds a pair mixed."""
+        window, components, state = self._window, len(model.ids), model.resume
         if window.count < _YOUNG * components and not window.full:
-            return window.count >= min(2, 1.1 + components / 200) * self._count  # often where that is cheap
-        stuck = model.resume.get("stuck")  # absent until IJO has looked at this model
-        overdue = stuck and window.taken - self._taken >= self._patience * window.count
-        doubled = window.count >= 2 * self._count and model.quality_db.min() < _WELL_FOUND_DB
-        if stuck and (overdue or doubled):
-            # On real signals the two criteria can disagree for good, so ask ever less often.
+            return (
+                window.count >= min(2, 1.1 + components / 200) * self._solved_count
+            )  # often where that is cheap
+        overdue = state.pair_mixed and window.taken - self._solved_at >= self._patience * window.count
+        doubled = window.count >= 2 * self._solved_count and (
+            model.quality_db.min() < _WELL_FOUND_DB or bool(state.scores and state.scores.frame)
+        )
+        if state.pair_mixed and (overdue or doubled):
+            # On real signals M and the likelihood can disagree for good, so ask ever less often.
             self._patience = min(2 * self._patience, _MOST_PATIENCE)
-        elif stuck is not None and not stuck:
+        elif state.pair_mixed is False:
             self._patience = _LEAST_PATIENCE
         return bool(overdue or doubled)
 
-    def note_solved(self) -> None:
-        """The window as it is now has a model as good as a thorough solve's."""
-        self._taken, self._count = self._window.taken, self._window.count
+    def review_is_due(self) -> bool:
+        """Whether M has changed enough for IJO to say something new. If so, the next is counted from now."""
+        window = self._window
+        if due := window.taken - self._reviewed_at >= min(window.slab_length, window.count // 4):
+            self._reviewed_at = window.taken
+        return due
+
+    def note_full_solve(self) -> None:
+        """The window as it is now has a model as good as a full solve's."""
+        self._solved_at = self._reviewed_at = self._window.taken
+        self._solved_count = self._window.count

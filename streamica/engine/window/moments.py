@@ -1,4 +1,4 @@
-"""The fourth-order moments of the window, kept in a reference frame.
+"""M of the window's samples and of its cells, kept in a reference frame.
 
 In sensor coordinates, float32 moments of ill-conditioned or offset data are noise. The frame is a recent
 whitening plus a constant coordinate, through which the solver re-centres exactly.
@@ -6,51 +6,110 @@ whitening plus a constant coordinate, through which the solver re-centres exactl
 
 import numpy as np
 
-from streamica.engine.window.slabs import SlabSums, Window
+from streamica.engine.window.slabs import SLABS, Slab, SlabSums, Window
+from streamica.ica.jacobi.cells import STRETCHES, add_tiles, factors_of, matrix_is_smaller, tile_shape
 from streamica.ica.jacobi.moments import add_moments, layout
-from streamica.ica.projection import project_into
+from streamica.ica.projection import project, project_into
+from streamica.ica.spectra import LONGEST_FRAME, spectra
 from streamica.ica.whitening import Whitening
+from streamica.records.refit import CellMoments, MomentSums
 
 # How far the window may be from white in the frame, as a variance. Rounding error grows with its square.
 _AGED = 30.0
 _BATCH = 15_000_000  # products: about half a millisecond
+# M of samples costs n⁴ a sample. Beside the likelihood it is seldom read, so it stops paying sooner.
+_MOST_BESIDE_LIKELIHOOD = 32
+_MOST_BYTES = 96 * 2**20
+
+
+def sample_matrix_bytes(components: int, refine: bool) -> int:
+    """What the slabs of the samples' M take; 0 where it is too large to keep."""
+    if components > (_MOST_BESIDE_LIKELIHOOD if refine else 100):
+        return 0
+    size = layout(components + 1).size * 4 * SLABS
+    return size if size <= _MOST_BYTES else 0
+
+
+def cell_bytes(components: int) -> int:
+    """The most that the slabs of the cells' tiles and M take, with one copy for a snapshot."""
+    ranges, width = tile_shape(components, LONGEST_FRAME)
+    matrix = (SLABS + 2) * width**2 * matrix_is_smaller(components, STRETCHES * ranges)
+    return 4 * (2 * STRETCHES * ranges * width + matrix)
 
 
 class SlidingMoments:
-    """M of a window, in the packed form of `ica.moments`."""
+    """Both kinds of M. They are summed afresh only when the frame has aged, or the cells' length changes."""
 
-    def __init__(self, window: Window) -> None:
-        self.frame: Whitening | None = None
-        self._window = window
-        self._taken = 0  # by the window, when M was last up to date
-        self.whitening: Whitening | None = None  # the one that `packed` was last given
+    def __init__(self, window: Window, refine: bool) -> None:
+        self._window, self._refine = window, refine
+        self._reference: Whitening | None = None
+        self._checked: Whitening | None = None  # the last whitening that the reference was found to suit
+        self._of_samples: SlabSums | None = None
+        self._of_cells: _SlidingCells | None = None
+        self._taken = 0  # by the window, when the samples' M was last up to date
 
-    def packed(self, whitening: Whitening) -> tuple[np.ndarray, Whitening]:
-        """The mean fourth-order products, and their frame. `whitening` is a recent one of the window."""
-        if self.frame is None or (whitening is not self.whitening and _aged(self.frame, whitening)):
-            self.frame = whitening
-            self._sums = SlabSums(self._window, (layout(len(whitening.whitener) + 1).size,), np.float32)
-        self.whitening = whitening
-        total = self._total(self.frame)
-        total *= np.float32(1 / self._window.count)
-        return total, self.frame
+    def sums(self, whitening: Whitening, centre: np.ndarray, frame: int) -> MomentSums:
+        """`whitening` is a recent one of the window, and `frame` the length of the cells' frames, or 0."""
+        if self._reference is None or (whitening is not self._checked and _aged(self._reference, whitening)):
+            self._reference, self._of_samples, self._of_cells = whitening, None, None
+            if sample_matrix_bytes(count := len(whitening.whitener), self._refine):
+                self._of_samples = SlabSums(self._window, (layout(count + 1).size,), np.float32)
+        self._checked, reference = whitening, self._reference
+        if not self._of_cells or self._of_cells.frame != frame:
+            self._of_cells = _SlidingCells(self._window, reference, frame) if frame else None
+        return MomentSums(
+            np.column_stack([reference.dewhitener, reference.mean - centre]),
+            self._sample_moments(self._of_samples, reference) if self._of_samples else None,
+            self._of_cells.moments() if self._of_cells else None,
+        )
 
     def keep_up(self) -> None:
-        """Sum the new samples once they are enough work to be worth it, so that `packed` is never a burst."""
-        if (
-            self.frame
-            and (self._window.taken - self._taken) * layout(len(self.frame.whitener) + 1).size > _BATCH
-        ):
-            self._total(self.frame)
+        """Sum the new samples once they are enough work to be worth it, so that `sums` is never a burst."""
+        sums = self._of_samples
+        if sums and self._reference and (self._window.taken - self._taken) * sums.closed.size > _BATCH:
+            self._sample_moments(sums, self._reference)
 
-    def _total(self, frame: Whitening) -> np.ndarray:
-        def add(sums: np.ndarray, samples: np.ndarray) -> None:
-            signals = np.ones((len(frame.whitener) + 1, len(samples)), np.float32)
-            project_into(signals[:-1], samples, frame.mean, frame.whitener)
+    def _sample_moments(self, sums: SlabSums, reference: Whitening) -> np.ndarray:
+        def add(sums: np.ndarray, slab: Slab, done: int) -> None:
+            signals = np.ones((len(reference.whitener) + 1, slab.count - done), np.float32)
+            project_into(
+                signals[:-1], self._window.samples_of(slab)[done:], reference.mean, reference.whitener
+            )
             add_moments(sums, signals)
 
         self._taken = self._window.taken
-        return self._sums.total(add)
+        return sums.total(add) * np.float32(1 / self._window.count)
+
+
+class _SlidingCells:
+    """Each slab's tiles and, where it is the smaller form, its part of M."""
+
+    def __init__(self, window: Window, reference: Whitening, frame: int) -> None:
+        self.frame = frame
+        self._window, self._reference, self._count = window, reference, len(reference.whitener)
+        pairs = self._count * (self._count + 1) // 2
+        self._tiles = SlabSums(window, (STRETCHES // SLABS, *tile_shape(self._count, frame)), np.float32)
+        kept = matrix_is_smaller(self._count, STRETCHES * self._tiles.closed.shape[1])
+        self._matrix = SlabSums(window, (pairs, pairs), np.float32) if kept else None
+
+    def moments(self) -> CellMoments | None:
+        range_sums = self._tiles.total(self._add_tiles).sum(axis=0)
+        slots = [slab.slot for slab in self._window.slabs]
+        if not (tiles := int(np.count_nonzero(self._tiles.by_slot[slots, :, :, -1]))):
+            return None
+        if self._matrix and matrix_is_smaller(self._count, tiles):
+            return CellMoments("matrix", self._matrix.total(self._set_matrix), range_sums, tiles)
+        return CellMoments("factors", factors_of(self._tiles.by_slot[slots], self._count), range_sums, tiles)
+
+    def _add_tiles(self, sums: np.ndarray, slab: Slab, done: int) -> None:
+        samples, indices = self._window.between(slab.first + done - self.frame, slab.first + slab.count)
+        signals = project(samples, self._reference.mean, self._reference.whitener)
+        cells, ends = spectra(signals, self.frame, indices, len(samples) - (slab.count - done))
+        add_tiles(sums, cells, (ends - 1 + slab.count - len(samples)) * len(sums) // self._window.slab_length)
+
+    def _set_matrix(self, matrix: np.ndarray, slab: Slab, done: int) -> None:
+        factors = factors_of(self._tiles.by_slot[slab.slot], self._count)
+        matrix[...] = factors.T @ factors
 
 
 def _aged(frame: Whitening, now: Whitening) -> bool:

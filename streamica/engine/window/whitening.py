@@ -4,7 +4,9 @@ import numpy as np
 
 from streamica.engine.conditioning.conditioner import Conditioner
 from streamica.engine.window.slabs import Slab, Window
+from streamica.ica.rank import EXCERPT, keep_sources
 from streamica.ica.whitening import Whitening, whiten_covariance
+from streamica.settings import Settings
 
 _GROWTH, _PROOF = 1 / 12, 1.5  # in windows
 _ACTIVE = 0.05  # as a share of the whole window's variance
@@ -12,13 +14,15 @@ _COLLAPSE = 10.0  # as a ratio of variances
 
 
 class SlidingWhitening:
-    """Whitens the channels in use, to the rank that their precision supports."""
+    """Whitens the channels in use, and keeps the directions that hold sources."""
 
-    def __init__(self, window: Window, conditioner: Conditioner) -> None:
+    def __init__(self, window: Window, conditioner: Conditioner, settings: Settings) -> None:
         self.latest: Whitening | None = None  # over all channels
         self.variances = np.full(window.channels, np.inf)  # finite for the channels in use
         self._window, self._conditioner = window, conditioner
-        self._oldest: Slab | None = None  # with `_taken`, the window as it was last whitened
+        self._wanted, self._as_published = settings.n_components, settings.as_published
+        self._resolved: int | None = None  # how many directions were more than floating-point error
+        self._newest: Slab | None = None  # with `_taken`, the window as it was last whitened
         self._taken = 0
         self._rank_held_at = 0  # when the latest samples last showed no more directions than were kept
 
@@ -27,25 +31,44 @@ class SlidingWhitening:
         """Whether the window has moved on enough to matter."""
         window = self._window
         grown = window.taken - self._taken > _GROWTH * window.count
-        return not self.latest or grown or window.slabs[0] is not self._oldest
+        return not self.latest or grown or (window.full and window.slabs[-1] is not self._newest)
 
-    def renew(self, used: np.ndarray) -> Whitening:
+    def renew(self, used: np.ndarray, recount: bool) -> Whitening:
+        """Directions that are kept now are found to be noise only on a `recount`."""
         centre, covariance = self._window.mean_and_covariance()
         variances = covariance.diagonal()
         sizes = np.abs(self._conditioner.raw_mean) + np.sqrt(np.abs(variances))
         rounding = sizes * np.finfo(np.float32 if self._conditioner.single_precision else np.float64).eps
         moments = centre[used], covariance[used][:, used], rounding[used]
-        whitening = whiten_covariance(*moments, len(self.latest.whitener) if self.latest else None)
+        whitening = whiten_covariance(*moments, self._resolved if self.latest else None)
         # A faint new direction is left out as the trace of glitches, unless it stays active past a window.
         fullest = whiten_covariance(*moments) if len(whitening.remainder) else whitening
         if not self._active(fullest.whitener[len(whitening.whitener) :], used):
             self._rank_held_at = self._window.taken
         elif self._window.taken - self._rank_held_at > _PROOF * self._window.count:
             whitening = fullest
+        held = len(self.latest.whitener) if self.latest else None
+        whitening, self._resolved = self._sources(whitening, used, held, recount), len(whitening.whitener)
         self.latest = whitening if used.all() else whitening.spread_over(used, centre)
         self.variances = np.where(used & (variances > 0), variances, np.inf)
-        self._taken, self._oldest = self._window.taken, self._window.slabs[0]
+        self._taken, self._newest = self._window.taken, self._window.slabs[-1]
         return self.latest
+
+    def _sources(self, whitening: Whitening, used: np.ndarray, held: int | None, recount: bool) -> Whitening:
+        if self._as_published:
+            return whitening.strongest(self._wanted)
+        if held == len(whitening.whitener) and not recount:
+            return whitening
+        window, conditioner = self._window, self._conditioner
+        return keep_sources(
+            whitening,
+            window.count,
+            lambda: window.latest(EXCERPT)[:, used],
+            lambda: conditioner.latest_raw()[-EXCERPT:, used],
+            self._wanted,
+            None if self._wanted or held == self._resolved else held,
+            recount,
+        )
 
     def _active(self, rows: np.ndarray, used: np.ndarray) -> bool:
         """Whether the latest slab's worth of samples has its part in any of these white directions."""

@@ -15,6 +15,10 @@ class Contrast(NamedTuple):
     weight: float
 
 
+# The centroid's size is proportional to the negentropy at stake only while kurtosis is small. Past this, as
+# for Laplacian sources, it overstates it.
+_SATURATION = 5.0
+
 NAMED_CONTRASTS = {
     "sica": Contrast(0.0, 3 / 7),
     "eml": Contrast(0.0, 1.0),
@@ -42,10 +46,16 @@ def contrast_from(choice: Any) -> Contrast:
 
 
 @kernel
-def givens_angle(m40: float, m31: float, m22: float, m13: float, m04: float, contrast: Contrast) -> float:
-    """Rotation that best separates one whitened pair, where `m31` is E[yp³ yq] (eq. 7)."""
+def givens_angle(
+    m40: float, m31: float, m22: float, m13: float, m04: float, contrast: Contrast, xi_cells: complex
+) -> float:
+    """Rotation that best separates one whitened pair, where `m31` is E[yp³ yq] (eq. 7).
+
+    The cells' term turns with four times the angle too, so it is added. With none, this is the paper's.
+    """
     xi_gamma = complex(m40 - 6 * m22 + m04, 4 * (m31 - m13))
     root_xi_eta = complex(m40 - m04, 2 * (m31 + m13))
     gamma = contrast.sign if contrast.sign else m40 + 2 * m22 + m04 - 8
     centroid = contrast.weight * gamma * xi_gamma + (1 - contrast.weight) * root_xi_eta * root_xi_eta
+    centroid = centroid / math.sqrt(1 + abs(centroid) / _SATURATION) + xi_cells
     return math.atan2(centroid.imag, centroid.real) / 4

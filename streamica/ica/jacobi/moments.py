@@ -72,6 +72,13 @@ def pair_moments(matrix: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.n
     return _contract(weighted, rows, plan.pair_index) @ rows.T, weighted @ squares.T
 
 
+def pair_moments_of_samples(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`pair_moments` from M's factors: the float32 `outputs` (k, samples) themselves."""
+    outputs = outputs / np.sqrt(np.vecdot(outputs, outputs) / np.float32(outputs.shape[1]))[:, None]
+    squares, share = outputs * outputs, np.float32(1 / outputs.shape[1])
+    return (squares * outputs) @ outputs.T * share, squares @ squares.T * share
+
+
 @lru_cache(maxsize=4)
 def _positions(signals: int) -> np.ndarray:
     """Where each entry of M lies in the packed vector."""

@@ -1,6 +1,7 @@
-"""Jacobi optimisation from samples (JO) or from the moment matrix (IJO): algorithms 1 to 3 of the paper.
+"""Jacobi optimisation from the moment matrix (IJO) or from its factors (JO): the paper's algorithms 1 to 3.
 
 Both visit pairs in one order, in rounds of disjoint pairs, so that one product with M serves a whole round.
+Both take `cells`, the factors (k, k, count) of the cells' M under the starting rows, and turn them in place.
 """
 
 import math
@@ -11,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from streamica.ica.compiled import kernel
+from streamica.ica.jacobi.cells import pair_terms, rotate_factors
 from streamica.ica.jacobi.contrasts import Contrast, givens_angle
 from streamica.ica.jacobi.moments import pair_moments
 from streamica.ica.quality import kurtosis_by_chance
@@ -19,6 +21,7 @@ from streamica.ica.quality import kurtosis_by_chance
 _SMALL_ANGLE = 0.1
 _MOST_JOINT_STEPS = 6
 _MIXED_ANGLE = math.pi / 8
+_AGREEMENT = 0.5  # |ξ| over its bound: by chance it is about one over the root of the number of tiles
 
 
 @dataclass(frozen=True)
@@ -56,50 +59,69 @@ def ijo_is_faster(components: int, samples: int) -> bool:
     return 10 <= components <= 20 and samples >= 1_000_000
 
 
-def jo(signals: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
+def no_cells(components: int) -> np.ndarray:
+    return np.empty((components, components, 0), np.float32)
+
+
+def jo(signals: np.ndarray, cells: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
     """Algorithm 1. Rotates the white float32 `signals` (k, samples) in place."""
     rows = np.eye(len(signals))
     pairs, settled = _rounds(len(signals)).reshape(-1, 2), np.zeros(rows.shape, bool)
     return _sweep_until(
-        stopping, rows, lambda: _sweep_samples(signals, rows, pairs, settled, contrast, stopping.min_angle)
+        stopping,
+        rows,
+        lambda: _sweep_samples(signals, cells, rows, pairs, settled, contrast, stopping.min_angle),
     )
 
 
-def ijo(matrix: np.ndarray, start: np.ndarray, contrast: Contrast, stopping: Stopping) -> Rotated:
+def ijo(
+    matrix: np.ndarray, cells: np.ndarray, start: np.ndarray, contrast: Contrast, stopping: Stopping
+) -> Rotated:
     """Algorithm 2. `matrix` is M of some signals z, and `start @ z` is white."""
     rows = start.copy()
 
-    def sweep() -> float:
-        rounds = _rounds(len(rows))
-        return max(_step(matrix, rows, pairs, contrast, stopping.min_angle) for pairs in rounds)
+    def turn(pairs: np.ndarray) -> float:
+        angles = _angles(*pair_moments(matrix, rows), cells, pairs, contrast)
+        return _rotate_pairs(rows, cells, pairs, angles, stopping.min_angle)
 
-    return _sweep_until(stopping, rows, sweep)
+    return _sweep_until(stopping, rows, lambda: max(map(turn, _rounds(len(rows)))))
 
 
 def warm_ijo(
-    matrix: np.ndarray, start: np.ndarray, contrast: Contrast, min_angle: float
+    matrix: np.ndarray, cells: np.ndarray, start: np.ndarray, contrast: Contrast, min_angle: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A few IJO steps from near the answer, each one product with M. Gives the rows and their kurtosis."""
     rows, pairs = start.copy(), _rounds(len(start)).reshape(-1, 2)
     for _ in range(_MOST_JOINT_STEPS):
-        angles, kurtosis = _pair_angles(matrix, rows, contrast)
+        cubic, square = pair_moments(matrix, rows)
+        angles = _angles(cubic, square, cells, pairs, contrast)
         by_size = pairs[np.argsort(-np.abs(angles[pairs[:, 0], pairs[:, 1]]))]
-        if _rotate_pairs(rows, by_size, angles, 0.0) <= min_angle:
+        if _rotate_pairs(rows, cells, by_size, angles, 0.0) <= min_angle:
             break
-    return rows, kurtosis
+    return rows, square.diagonal() - 3.0
 
 
-def any_pair_mixed(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast, samples: int) -> bool:
-    """Whether an IJO step would turn a pair of `rows` far, on evidence that chance could not give."""
-    angles, kurtosis = _pair_angles(matrix, rows, contrast)
-    clear = np.abs(kurtosis) > kurtosis_by_chance(len(rows), samples)
-    return bool(((np.abs(angles) > _MIXED_ANGLE) & (clear | clear[:, None])).any())
+def any_pair_mixed(
+    cubic: np.ndarray,
+    square: np.ndarray,
+    cells: np.ndarray,
+    contrast: Contrast,
+    samples: int,
+    doubt: float = 1.0,
+) -> bool:
+    """Whether a sweep would turn a pair far, on evidence that chance could not give.
 
-
-def _pair_angles(matrix: np.ndarray, rows: np.ndarray, contrast: Contrast) -> tuple[np.ndarray, np.ndarray]:
-    """The Givens angle that each pair of `rows` asks for, (k, k), and each row's excess kurtosis."""
-    cubic, square = pair_moments(matrix, rows)
-    return _angles(cubic, square, _rounds(len(rows)).reshape(-1, 2), contrast), square.diagonal() - 3.0
+    `cubic` and `square` are what `pair_moments` gives. Rows that were not fitted to these `samples` deserve
+    less `doubt`.
+    """
+    count = len(square)
+    angles = _angles(cubic, square, cells, _rounds(count).reshape(-1, 2), contrast)
+    clear = np.abs(square.diagonal() - 3) > doubt * kurtosis_by_chance(count, samples)
+    for p, q in np.argwhere(np.abs(angles) > _MIXED_ANGLE).tolist():
+        xi, bound = pair_terms(cells, p, q)
+        if abs(xi) > _AGREEMENT * bound if bound else clear[p] or clear[q]:
+            return True
+    return False
 
 
 def _sweep_until(stopping: Stopping, rows: np.ndarray, sweep: Callable[[], float]) -> Rotated:
@@ -107,12 +129,6 @@ def _sweep_until(stopping: Stopping, rows: np.ndarray, sweep: Callable[[], float
     while largest > max(stopping.min_angle, stopping.last_angle) and sweeps < stopping.sweeps:
         sweeps, largest = sweeps + 1, sweep()
     return Rotated(rows, sweeps, largest)
-
-
-def _step(
-    matrix: np.ndarray, rows: np.ndarray, pairs: np.ndarray, contrast: Contrast, min_angle: float
-) -> float:
-    return _rotate_pairs(rows, pairs, _angles(*pair_moments(matrix, rows), pairs, contrast), min_angle)
 
 
 @lru_cache(maxsize=16)
@@ -134,17 +150,28 @@ def _rotate(signals: np.ndarray, p: int, q: int, angle: float) -> None:
 
 
 @kernel
-def _angles(cubic: np.ndarray, square: np.ndarray, pairs: np.ndarray, contrast: Contrast) -> np.ndarray:
+def _turn(rows: np.ndarray, cells: np.ndarray, p: int, q: int, angle: float) -> None:
+    _rotate(rows, p, q, angle)
+    rotate_factors(cells, p, q, np.float32(math.cos(angle)), np.float32(math.sin(angle)))
+
+
+@kernel
+def _angles(
+    cubic: np.ndarray, square: np.ndarray, cells: np.ndarray, pairs: np.ndarray, contrast: Contrast
+) -> np.ndarray:
     angles = np.zeros(square.shape)
     for index in range(len(pairs)):
         p, q = pairs[index, 0], pairs[index, 1]
         m40, m22, m04 = np.float64(square[p, p]), np.float64(square[p, q]), np.float64(square[q, q])
-        angles[p, q] = givens_angle(m40, np.float64(cubic[p, q]), m22, np.float64(cubic[q, p]), m04, contrast)
+        m31, m13 = np.float64(cubic[p, q]), np.float64(cubic[q, p])
+        angles[p, q] = givens_angle(m40, m31, m22, m13, m04, contrast, pair_terms(cells, p, q)[0])
     return angles
 
 
 @kernel
-def _rotate_pairs(rows: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_angle: float) -> float:
+def _rotate_pairs(
+    rows: np.ndarray, cells: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_angle: float
+) -> float:
     """Apply angles that were read together. A row that has turned far takes no more: they no longer hold."""
     largest, turned = 0.0, np.zeros(len(rows))
     for index in range(len(pairs)):
@@ -152,7 +179,7 @@ def _rotate_pairs(rows: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_a
         size = abs(angles[p, q])
         largest = max(largest, size)
         if size > min_angle and max(turned[p], turned[q]) < _SMALL_ANGLE**2:
-            _rotate(rows, p, q, angles[p, q])
+            _turn(rows, cells, p, q, angles[p, q])
             turned[p] += size * size
             turned[q] += size * size
     return largest
@@ -161,6 +188,7 @@ def _rotate_pairs(rows: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_a
 @kernel
 def _sweep_samples(
     signals: np.ndarray,
+    cells: np.ndarray,
     rows: np.ndarray,
     pairs: np.ndarray,
     settled: np.ndarray,
@@ -187,12 +215,13 @@ def _sweep_samples(
                     s04 + qq * qq,
                 )
             m40, m31, m22, m13, m04 = m40 + s40, m31 + s31, m22 + s22, m13 + s13, m04 + s04
-        angle = givens_angle(m40 * share, m31 * share, m22 * share, m13 * share, m04 * share, contrast)
+        xi = pair_terms(cells, p, q)[0]
+        angle = givens_angle(m40 * share, m31 * share, m22 * share, m13 * share, m04 * share, contrast, xi)
         largest = max(largest, abs(angle))
         settled[p, q] = True
         if abs(angle) > min_angle:
             _rotate(signals, p, q, angle)
-            _rotate(rows, p, q, angle)
+            _turn(rows, cells, p, q, angle)
             for other in range(len(rows)):
                 settled[p, other] = settled[other, p] = settled[q, other] = settled[other, q] = False
     return largest

@@ -14,6 +14,7 @@ from streamica.ica.labica.stages import is_correlated, separate
 from streamica.ica.matching import match
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import likelihood_quality_db
+from streamica.ica.rank import whiten_sources
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, whiten
 
@@ -59,9 +60,11 @@ def fit_labica(
         raise InputError(f"q must be a whole number from 1 to half the samples ({most_q}), not {q!r}.")
     plan = Plan(q, refine, contrast == "support", max_steps, rng or np.random.default_rng(0))
     if refine:
-        whitening, signals, _ = whiten_without_glitches(samples, lambda sound: whiten(sound, n_components))
+        whitening, signals, _ = whiten_without_glitches(
+            samples, lambda sound: whiten_sources(sound, n_components)
+        )
         return fit_white(whitening, signals, plan, start)
-    whitening = whiten(samples, n_components)
+    whitening = whiten(samples).strongest(n_components)
     fit = fit_white(whitening, whitening.apply(samples).T, plan, start)
     # Steps 2 and 5: directions that could not be whitened are appended as they are.
     appended = whitening.remainder[: (n_components or samples.shape[1]) - len(fit.unmixing)]

@@ -1,4 +1,4 @@
-"""Likelihood steps from a Jacobi answer, with a score function fitted to each component."""
+"""Likelihood steps over samples, from a Jacobi answer, with scores fitted to each component."""
 
 from collections import deque
 from collections.abc import Callable
@@ -7,19 +7,28 @@ from functools import reduce
 
 import numpy as np
 
-from streamica.ica.likelihood.newton import limit_step, prior_weight, relative_gradient, solve_pairs
-from streamica.ica.likelihood.score_functions import (
-    SHAPE_SUMS,
-    add_shape_sums,
-    apply_scores,
-    fit_blends,
-    mean_slopes,
+from streamica.ica.jacobi.window_moments import Moments
+from streamica.ica.likelihood.cell_variances import (
+    add_cell_sums,
+    band_weights,
+    cell_costs,
+    plain_spectra,
+    sample_weights,
+    spectra_from,
 )
+from streamica.ica.likelihood.newton import limit_step, prior_weight, relative_gradient, solve_pairs
+from streamica.ica.likelihood.quality import dispersion_of, score_quality_db
+from streamica.ica.likelihood.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, mean_slopes
+from streamica.ica.likelihood.sums import fit_scores
 from streamica.ica.scores import entropies
+from streamica.ica.spectra import CELL, spread_evenly
 from streamica.ica.threads import in_halves
+from streamica.records.solver_state import Scores
 
+_PARTS = 16  # of the samples, between which the gradient's scatter is measured
+_WEIGHING_STEPS = 3  # after these the bands keep their weights, so that the steps climb one function
 _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
-_SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a blend
+_SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a score function
 _SHORTEST_RETRY = 1e-3
 # Samples a component. With fewer, scores are so smooth that steps are short even far from the peak.
 _PLENTY = 100
@@ -31,53 +40,102 @@ TOLERANCE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
+class Evidence:
+    """White float32 signals, as the likelihood reads them."""
+
+    signals: np.ndarray  # (k, samples)
+    cells: np.ndarray  # (k, frames, CELL, bands), with no bands if the order of the samples tells nothing
+    moments: Moments
+    sensor_axes: np.ndarray
+
+    def thinned(self, most: int) -> "Evidence":
+        """At most so many samples, from all over."""
+        length = self.signals.shape[1]
+        if most >= length:
+            return self
+        frames = spread_evenly(max(1, self.cells.shape[1] * most // length), self.cells.shape[1])
+        signals = self.signals.take(spread_evenly(most, length), axis=1)
+        return Evidence(signals, self.cells.take(frames, axis=1), self.moments, self.sensor_axes)
+
+
+@dataclass(frozen=True, eq=False)
 class Climbed:
     """Unit-variance rows, and the last step's size in the units of `TOLERANCE`."""
 
     rows: np.ndarray
     steps: int
     residual: float
-    shape_sums: np.ndarray  # what the last score functions were fitted to
+    quality_db: np.ndarray
+    scores: Scores
+    dispersion: np.ndarray
 
 
-def climb(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, max_steps: int) -> Climbed:
-    """Climb the likelihood of `rows @ signals`, for white float32 `signals` (k, samples)."""
+def climb(evidence: Evidence, rows: np.ndarray, max_steps: int) -> Climbed:
+    """Climb the likelihood of `rows @ evidence.signals`."""
+    signals, cells = evidence.signals, evidence.cells
     count, length = signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     base, step, base_gradient = rows, np.zeros((count, count)), np.zeros((count, count))
-    base_slopes = information = np.full(count, 2.0)
-    residual, slow = np.inf, False
-    tolerance = TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
+    base_curvature, information = np.ones((count, count)), np.full(count, 2.0)
+    residual, slow, frame = np.inf, False, CELL * cells.shape[3]
+    parts = min(_PARTS, max(1, cells.shape[1] // 4)) if frame else 1
+    spectra, weights = np.empty((count, 0), np.float32), np.empty(0, np.float32)
+    dispersion, tolerance = np.ones(count), TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
     for steps in range(1, max_steps + 1):
+        if frame and steps == 1:
+            spectra = plain_spectra(_outputs(rows, evidence.thinned(8 * _RUN).cells))
+        if frame and steps <= _WEIGHING_STEPS:
+            weights = band_weights(*evidence.moments.by_range(rows), frame)
         if not slow or steps % _STEPS_A_SCORE == 0:
             enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
-            shape_sums = _shape_sums(signals, rows, enough)
-            blends, information = fit_blends(shape_sums, length)
+            shape_sums = _sum_over_outputs(signals, rows, enough, 1, SHAPE_SUMS, add_shape_sums)[0][0]
+            scores, information = fit_scores(shape_sums, spectra, weights, length)
         # The first step has so far to go that a part of the samples shows the way.
-        used = max(enough, length / 3) if steps == 1 < max_steps else length
-        products, slopes = _score_products(signals, rows, blends, used), mean_slopes(shape_sums, blends)
-        weight = prior_weight(shape_sums, length)
-        gradient, slopes = relative_gradient(products, slopes, rows @ rows.T, rows @ sensor_axes, weight)
+        used = max(enough, length / 3) if steps == 1 < max_steps and not frame else length
+        products = _score_products(signals, rows, scores.coefficients, used, parts)
+        slopes = np.maximum(mean_slopes(shape_sums, scores.coefficients), products.sum(axis=0).diagonal())
+        curvature = np.repeat(slopes[:, None], count, axis=1)
+        if frame:
+            spectra = _add_cells(products, curvature, cells, rows, spectra, weights)
+        gradient, curvature = relative_gradient(
+            products.sum(axis=0),
+            curvature,
+            rows @ rows.T,
+            rows @ evidence.sensor_axes,
+            prior_weight(count, length),
+        )
         descent, ascent = -np.vdot(step, base_gradient), np.vdot(step, gradient)
         if ascent > descent > 0 and np.abs(step).max() > _SHORTEST_RETRY:
             # By the trapezoid rule the step lost likelihood. Try again where its slope crosses zero.
             step, slow = step * max(0.1, descent / (descent + ascent)), True
             rows = _moved(base, step)
             continue
-        newton = solve_pairs(gradient, slopes)
+        newton = solve_pairs(gradient, curvature)
+        dispersion = (
+            dispersion_of(products, np.full(parts, length / parts), curvature, length)
+            if frame
+            else dispersion
+        )
         before, residual = residual, length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
+        residual /= dispersion.mean()
         # Where sources are independent, Newton converges at once and older steps would only mislead.
-        # So would steps that were taken under other score functions.
-        if slow and ascent + descent > 0 and np.abs(slopes / base_slopes - 1).max() < _SETTLED_SCORES:
+        # So would steps that were taken under other scores.
+        if (
+            slow
+            and ascent + descent > 0
+            and np.abs(curvature / base_curvature - 1).mean(axis=1).max() < _SETTLED_SCORES
+        ):
             history.append((step, gradient - base_gradient))
         else:
             history.clear()
         slow = slow or (steps > 2 and residual > before / 4)
-        step = -limit_step(_quasi_newton(gradient, slopes, history) if history else newton)
-        base, base_gradient, base_slopes, rows = rows, gradient, slopes, _moved(rows, step)
+        step = -limit_step(_quasi_newton(gradient, curvature, history) if history else newton)
+        base, base_gradient, base_curvature, rows = rows, gradient, curvature, _moved(rows, step)
         if steps > 1 and residual < (tolerance / 10 if slow else tolerance):
             break
-    return Climbed(rows, steps, residual, shape_sums)
+    scores, information = fit_scores(shape_sums, spectra, weights, length)
+    quality = score_quality_db(scores, information, shape_sums, base_curvature, dispersion, length)
+    return Climbed(rows, steps, residual, quality, scores, dispersion)
 
 
 def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -85,17 +143,45 @@ def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
     return rows / np.sqrt(np.vecdot(rows, rows))[:, None]
 
 
-def _shape_sums(signals: np.ndarray, rows: np.ndarray, most: float) -> np.ndarray:
-    return _sum_over_outputs(signals, rows, most, SHAPE_SUMS, add_shape_sums)[0]
+def _outputs(rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    return (rows.astype(np.float32) @ cells.reshape(len(cells), -1)).reshape(cells.shape)
 
 
-def _score_products(signals: np.ndarray, rows: np.ndarray, blends: np.ndarray, most: float) -> np.ndarray:
-    """E[ψ(y) yᵀ]."""
+def _add_cells(
+    products: np.ndarray,
+    curvature: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    spectra: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """Add the cells' means to `products` (parts, k, k) and `curvature`. Returns the next spectra."""
+    (count, frames, _, bands), parts = cells.shape, len(products)
+    run = max(1, min(_RUN // bands, frames // parts))
+
+    def sums_of(firsts: range) -> np.ndarray:
+        sums, power = np.zeros((parts + 1, count, count)), np.zeros(spectra.shape)
+        for first in firsts:
+            outputs = _outputs(rows, cells[:, first : first + run])
+            add_cell_sums(sums[first * parts // frames], sums[-1], power, outputs, spectra, weights)
+        return np.r_[sums.ravel(), power.ravel()]
+
+    flat = reduce(np.add, in_halves(sums_of, range(0, frames, run), cells.size))
+    sums = flat[: -spectra.size].reshape(-1, count, count) / (frames * bands * CELL / 2)
+    products += sums[:-1]
+    curvature += sums[-1]
+    return spectra_from(flat[-spectra.size :].reshape(spectra.shape))
+
+
+def _score_products(
+    signals: np.ndarray, rows: np.ndarray, coefficients: np.ndarray, most: float, parts: int
+) -> np.ndarray:
+    """Each part's share of E[ψ(y) yᵀ]."""
 
     def add(outputs: np.ndarray, products: np.ndarray) -> None:
-        products += apply_scores(outputs, blends).dot(outputs.T)
+        products += apply_scores(outputs, coefficients).dot(outputs.T)
 
-    products, length = _sum_over_outputs(signals, rows, most, len(rows), add)
+    products, length = _sum_over_outputs(signals, rows, most, parts, len(rows), add)
     return products / length
 
 
@@ -103,38 +189,44 @@ def _sum_over_outputs(
     signals: np.ndarray,
     rows: np.ndarray,
     most: float,
+    parts: int,
     width: int,
     add: Callable[[np.ndarray, np.ndarray], None],
 ) -> tuple[np.ndarray, int]:
-    """Sums (k, width) over about `most` samples of `rows @ signals`, in runs from all over; and how many."""
+    """Sums (parts, k, width) over about `most` samples of `rows @ signals`, from all over; and how many."""
     rows, length = rows.astype(np.float32), signals.shape[1]
-    starts = range(0, length, max(_RUN, int(_RUN * length / most)))
-    summed = _RUN * (len(starts) - 1) + min(_RUN, length - starts[-1])
+    run = min(_RUN, -(-length // parts))
+    starts = range(0, length, max(run, int(run * length / most)))
+    summed = run * (len(starts) - 1) + min(run, length - starts[-1])
 
-    def sums_of(part: range) -> np.ndarray:
-        sums = np.zeros((len(rows), width))
-        for first in part:
-            add(rows @ signals[:, first : first + _RUN], sums)
+    def sums_of(firsts: range) -> np.ndarray:
+        sums = np.zeros((parts, len(rows), width))
+        for first in firsts:
+            add(rows @ signals[:, first : first + run], sums[first * parts // length])
         return sums
 
     return reduce(np.add, in_halves(sums_of, starts, summed * len(rows))), summed
 
 
-def cost(signals: np.ndarray, rows: np.ndarray, sensor_axes: np.ndarray, weight: float) -> float:
+def cost(evidence: Evidence, rows: np.ndarray, scores: Scores, samples: int) -> float:
     """What the steps lower: the outputs' mutual information in nats, less the prior, up to a constant."""
-    prior = weight / 4 * np.sum(np.square(np.square(rows @ sensor_axes)))
-    return float(entropies(rows.astype(np.float32) @ signals).sum() - np.linalg.slogdet(rows)[1] - prior)
+    prior = prior_weight(len(rows), samples) / 4 * np.sum(np.square(np.square(rows @ evidence.sensor_axes)))
+    own = entropies(rows.astype(np.float32) @ evidence.signals)
+    if scores.frame:
+        own *= sample_weights(scores.spectra).mean()
+        own += cell_costs(_outputs(rows, evidence.cells), scores.band_weights)
+    return float(own.sum() - np.linalg.slogdet(rows)[1] - prior)
 
 
 def _quasi_newton(
-    gradient: np.ndarray, slopes: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]
+    gradient: np.ndarray, curvature: np.ndarray, history: deque[tuple[np.ndarray, np.ndarray]]
 ) -> np.ndarray:
     """L-BFGS around the block Hessian, for real signals, whose Hessian it describes only roughly."""
     direction, weights = gradient.copy(), []
     for step, change in reversed(history):
         weights.append(np.vdot(step, direction) / np.vdot(step, change))
         direction -= weights[-1] * change
-    direction = solve_pairs(direction, slopes)
+    direction = solve_pairs(direction, curvature)
     for (step, change), weight in zip(history, reversed(weights), strict=True):
         direction += (weight - np.vdot(change, direction) / np.vdot(step, change)) * step
     return direction

@@ -9,54 +9,52 @@ import math
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.likelihood.score_functions import autocorrelation
 
 _CURVATURE_FLOOR = 0.03
 _LONGEST_STEP = 0.5  # as the norm of a row's change
 _MOST_STRETCH = 0.3
-_PRIOR = 22.0
+_PRIOR = 2.2  # samples' worth a component: the most that costs short white recordings nothing
 
 
-@kernel
-def prior_weight(shape_sums: np.ndarray, samples: int) -> float:
-    """A few samples' worth a component, and more for smooth signals, whose samples say less."""
-    count, smoothness = len(shape_sums), 0.0
-    for lagged in autocorrelation(shape_sums):
-        smoothness += lagged * lagged / count
-    return _PRIOR * count**2 / (count + 16) / samples * min(1.0, 0.1 + 4 * smoothness)
+def prior_weight(components: int, samples: int) -> float:
+    return _PRIOR * components**2 / (components + 16) / samples
 
 
 @kernel
 def relative_gradient(
-    products: np.ndarray, slopes: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, weight: float
+    products: np.ndarray, curvature: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The gradient at fixed variances, and the slopes to match, from E[ψ(y) yᵀ], E[ψ'] and E[y yᵀ].
+    """The gradient at fixed variances, and the curvature to match, from E[ψp yq], E[ψp' yq²] and E[yp yq].
+
+    Each score gains the multiple of y that makes E[ψ y] one. That also takes out the Gaussian part which the
+    scores of samples and of cells both hold, so it counts once.
 
     `loadings` are the components' correlations with the sphered sensors. A prior of that `weight`
     favours large ones, so that what the data leave open stays close to sphering, not to noise.
     """
-    count, cubes = len(slopes), np.empty(loadings.shape)
+    count, cubes = len(curvature), np.empty(loadings.shape)
     for p in range(count):
         for c in range(loadings.shape[1]):
             cubes[p, c] = loadings[p, c] ** 3
-    prior, gradient, matched = np.dot(cubes, loadings.T), np.empty((count, count)), np.empty(count)
+    prior, gradient, matched = np.dot(cubes, loadings.T), np.empty((count, count)), np.empty((count, count))
     for p in range(count):
         excess = products[p, p] - weight * prior[p, p] - 1
         for q in range(count):
             gradient[p, q] = products[p, q] - weight * prior[p, q] - excess * correlation[p, q]
-        gradient[p, p], matched[p] = 0.0, max(slopes[p] - excess, 1.0)
+            matched[p, q] = curvature[p, q] - excess
+        gradient[p, p] = 0.0
     return gradient, matched
 
 
 @kernel
-def solve_pairs(gradient: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+def solve_pairs(gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
     """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
     solved = np.zeros(gradient.shape)
-    for p in range(len(slopes)):
+    for p in range(len(curvature)):
         for q in range(p):
-            least = (slopes[p] + slopes[q] - np.sqrt((slopes[p] - slopes[q]) ** 2 + 4)) / 2
-            lift = max(0.0, _CURVATURE_FLOOR - least)
-            first, second = slopes[p] + lift, slopes[q] + lift
+            first, second = curvature[p, q], curvature[q, p]
+            lift = max(0.0, _CURVATURE_FLOOR - (first + second - np.sqrt((first - second) ** 2 + 4)) / 2)
+            first, second = first + lift, second + lift
             solved[p, q] = (second * gradient[p, q] - gradient[q, p]) / (first * second - 1)
             solved[q, p] = (first * gradient[q, p] - gradient[p, q]) / (first * second - 1)
     return solved

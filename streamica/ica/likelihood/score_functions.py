@@ -10,7 +10,7 @@ from streamica.ica.compiled import kernel
 
 SHAPES = 7
 _PLAIN_SHAPES = 4  # the first ones, which are enough for most symmetric sources
-SHAPE_SUMS = SHAPES * (SHAPES + 1) + 1  # E[φ φᵀ], E[φ'] and the lag-one product, flat
+SHAPE_SUMS = SHAPES * (SHAPES + 1)  # E[φ φᵀ] and E[φ'], flat
 _SLOPES = SHAPES**2  # where E[φ'] begins. The linear shape's is the number of samples
 
 _ONE, _ZERO = np.float32(1), np.float32(0)
@@ -56,11 +56,11 @@ _ROUGHNESS, _USUAL_EDGE = _gaussian_reference()
 
 
 @kernel
-def apply_scores(signals: np.ndarray, blends: np.ndarray) -> np.ndarray:
+def apply_scores(signals: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """The scores of float32 `signals` (k, samples)."""
     scores = np.empty(signals.shape, np.float32)
     for row in range(len(signals)):
-        c = blends[row]
+        c = coefficients[row]
         c0, c1, c2, c3, c4, c5, c6 = c[0], c[1], c[2], c[3], c[4], c[5], c[6]
         for t in range(signals.shape[1]):
             v, _ = _shapes(signals[row, t])
@@ -70,20 +70,18 @@ def apply_scores(signals: np.ndarray, blends: np.ndarray) -> np.ndarray:
 
 @kernel
 def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
-    """Add what `fit_blends` needs of float32 `signals` (k, samples) to `sums` (k, SHAPE_SUMS)."""
+    """Add what `fit_coefficients` needs of float32 `signals` (k, samples) to `sums` (k, SHAPE_SUMS)."""
     length = signals.shape[1]
     table = np.empty((SHAPES, length), np.float32)
     v2, v3, v4, v5, v6 = table[2], table[3], table[4], table[5], table[6]
     for row in range(len(signals)):
-        y, later, out = signals[row], signals[row, 1:], sums[row]
-        s2 = s3 = s4 = s5 = s6 = lagged = _ZERO
+        y, out = signals[row], sums[row]
+        s2 = s3 = s4 = s5 = s6 = _ZERO
         for t in range(length):
             v, s = _shapes(y[t])
             v2[t], v3[t], v4[t], v5[t], v6[t] = v[2], v[3], v[4], v[5], v[6]
             s2, s3, s4, s5, s6 = s2 + s[2], s3 + s[3], s4 + s[4], s5 + s[5], s6 + s[6]
-        for t in range(length - 1):
-            lagged += y[t] * later[t]
-        for shape, slope in enumerate((np.float32(length), _ZERO, s2, s3, s4, s5, s6, lagged)):
+        for shape, slope in enumerate((np.float32(length), _ZERO, s2, s3, s4, s5, s6)):
             out[_SLOPES + shape] += slope
         # The products on and above the diagonal, in three passes that each fit the vector registers.
         a0 = a1 = a2 = a3 = a4 = a5 = a6 = b2 = b3 = b4 = b5 = b6 = _ZERO
@@ -112,7 +110,7 @@ def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_coefficients(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
     """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more.
 
     `sums` may cover only a part of the `samples` that the components were fitted to.
@@ -121,31 +119,31 @@ def fit_blends(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
     # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
     chance = len(sums) / samples + 4 / count
     smoothing = (_SMOOTHING * chance + _LEAST_SMOOTHING) * count
-    plain, plain_information = _smooth_blends(sums, np.int64(_PLAIN_SHAPES), smoothing)
-    full, information = _smooth_blends(sums, np.int64(SHAPES), smoothing)
-    blends = np.empty(full.shape, np.float32)
+    plain, plain_information = _smooth_fit(sums, np.int64(_PLAIN_SHAPES), smoothing)
+    full, information = _smooth_fit(sums, np.int64(SHAPES), smoothing)
+    coefficients = np.empty(full.shape, np.float32)
     for row in range(len(sums)):
         gain = information[row] - plain_information[row]
         doubt = (_DOUBT * chance / max(gain, _DOUBT * chance)) ** 2
         information[row] -= doubt * gain
         for shape in range(SHAPES):
-            blends[row, shape] = full[row, shape] + doubt * (plain[row, shape] - full[row, shape])
-    return blends, information
+            coefficients[row, shape] = full[row, shape] + doubt * (plain[row, shape] - full[row, shape])
+    return coefficients, information
 
 
 @kernel
 def broad_information(sums: np.ndarray) -> np.ndarray:
     """The Fisher information that a very smooth score finds. A search inflates it by a known amount only."""
-    return _smooth_blends(sums, np.int64(SHAPES), sums[0, _SLOPES] / 2)[1]
+    return _smooth_fit(sums, np.int64(SHAPES), sums[0, _SLOPES] / 2)[1]
 
 
 @kernel
-def _smooth_blends(sums: np.ndarray, shapes: np.int64, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
+def _smooth_fit(sums: np.ndarray, shapes: np.int64, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
     """Blends of the first `shapes` shapes, with a penalty on roughness, and their information.
 
     A plain int would have numba compile this once for each value.
     """
-    blends, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
+    coefficients, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
     system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
     for row in range(len(sums)):
         count = sums[row, _SLOPES]
@@ -167,31 +165,22 @@ def _smooth_blends(sums: np.ndarray, shapes: np.int64, smoothing: float) -> tupl
         for a in range(shapes):
             rest = system[a, SHAPES]
             for b in range(a):
-                rest -= system[a, b] * blends[row, b]
-            blends[row, a] = rest / system[a, a] if a or rest > 0 else 0.0
-            information[row] += blends[row, a] * sums[row, _SLOPES + a] * sums[row, 0] / count**2
-    return blends, information
+                rest -= system[a, b] * coefficients[row, b]
+            coefficients[row, a] = rest / system[a, a] if a or rest > 0 else 0.0
+            information[row] += coefficients[row, a] * sums[row, _SLOPES + a] * sums[row, 0] / count**2
+    return coefficients, information
 
 
 @kernel
-def mean_slopes(sums: np.ndarray, blends: np.ndarray) -> np.ndarray:
+def mean_slopes(sums: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """E[ψ'] of each component."""
     slopes = np.zeros(len(sums))
     for row in range(len(sums)):
         for shape in range(SHAPES):
-            slopes[row] += sums[row, _SLOPES + shape] * blends[row, shape] / sums[row, _SLOPES]
+            slopes[row] += sums[row, _SLOPES + shape] * coefficients[row, shape] / sums[row, _SLOPES]
     return slopes
 
 
-@kernel
-def autocorrelation(sums: np.ndarray) -> np.ndarray:
-    """Each component's correlation with its previous sample."""
-    lagged = np.empty(len(sums))
-    for row in range(len(sums)):
-        lagged[row] = sums[row, -1] / sums[row, 0]
-    return lagged
-
-
-def mirror_blends(blends: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """The blends of components that have been multiplied by `signs`: only the even shapes notice."""
-    return (blends * np.where([0, 1, 0, 0, 0, 1, 0], signs[:, None], 1)).astype(np.float32)
+def mirror_coefficients(coefficients: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """The coefficients of components that have been multiplied by `signs`: only the even shapes notice."""
+    return (coefficients * np.where([0, 1, 0, 0, 0, 1, 0], signs[:, None], 1)).astype(np.float32)

@@ -1,0 +1,129 @@
+"""The likelihood's sums over some samples, and the scores that they are taken with.
+
+Sums have a row for each component: Σ ψp yq, then Σ ψp' yq², then what the next scores are fitted to.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamica.ica.compiled import kernel
+from streamica.ica.likelihood.cell_variances import add_cell_sums, sample_weights, spectra_from
+from streamica.ica.likelihood.score_functions import (
+    SHAPE_SUMS,
+    add_shape_sums,
+    apply_scores,
+    fit_coefficients,
+    mean_slopes,
+)
+from streamica.records.solver_state import Scores
+
+# Extra curvature, which keeps nearly Gaussian components from wandering while their sums are carried along.
+_DAMPING = 0.1
+
+
+class Parts(NamedTuple):
+    """Views into an array of sums."""
+
+    products: np.ndarray
+    curvature: np.ndarray
+    shapes: np.ndarray
+    power: np.ndarray
+
+
+def sums_shape(scores: Scores) -> tuple[int, int]:
+    count, bands = scores.spectra.shape
+    return count, 2 * count + SHAPE_SUMS + bands
+
+
+def parts_of(sums: np.ndarray) -> Parts:
+    count = sums.shape[-2]
+    shapes = 2 * count + SHAPE_SUMS
+    return Parts(
+        sums[..., :count], sums[..., count : 2 * count], sums[..., 2 * count : shapes], sums[..., shapes:]
+    )
+
+
+def fit_scores(
+    shapes: np.ndarray, spectra: np.ndarray, band_weights: np.ndarray, samples: int
+) -> tuple[Scores, np.ndarray]:
+    """The scores, and each component's Fisher information from its distribution alone.
+
+    Beside cells, a sample's score keeps only its departure from a Gaussian's, and counts by its weight.
+    """
+    coefficients, information = fit_coefficients(np.ascontiguousarray(shapes), samples)
+    if len(band_weights):
+        coefficients[:, 0] -= 1
+        coefficients *= sample_weights(spectra)[:, None]
+    return Scores(coefficients, spectra, band_weights), information
+
+
+def refit_scores(sums: np.ndarray, scores: Scores, samples: int) -> tuple[Scores, np.ndarray]:
+    """`fit_scores` for sums that were taken with `scores`."""
+    _, _, shapes, power = parts_of(sums)
+    spectra = spectra_from(power) if scores.frame and power[0, 0] else scores.spectra
+    return fit_scores(shapes, spectra, scores.band_weights, samples)
+
+
+def add_sums(sums: np.ndarray, outputs: np.ndarray, cells: np.ndarray, scores: Scores) -> None:
+    """Add the sums of float32 `outputs` (k, samples) and of their `cells`, of which there may be none."""
+    _add_sums(sums, outputs, cells, scores.coefficients, scores.spectra, scores.band_weights)
+
+
+@kernel
+def _add_sums(
+    sums: np.ndarray,
+    outputs: np.ndarray,
+    cells: np.ndarray,
+    coefficients: np.ndarray,
+    spectra: np.ndarray,
+    band_weights: np.ndarray,
+) -> None:
+    count, length = outputs.shape
+    products, curvature = np.zeros((count, count)), np.zeros((count, count))
+    shapes, power = np.zeros((count, SHAPE_SUMS)), np.zeros(spectra.shape)
+    if cells.size:
+        add_cell_sums(products, curvature, power, cells, spectra, band_weights)
+    add_shape_sums(outputs, shapes)
+    scored, slopes = np.dot(apply_scores(outputs, coefficients), outputs.T), mean_slopes(shapes, coefficients)
+    for p in range(count):
+        slope = max(length * slopes[p], scored[p, p]) + _DAMPING * length * (not len(band_weights))
+        for q in range(count):
+            sums[p, q] += products[p, q] + scored[p, q]
+            sums[p, count + q] += curvature[p, q] + slope * shapes[q, 0] / length
+        for place in range(SHAPE_SUMS):
+            sums[p, 2 * count + place] += shapes[p, place]
+        for band in range(len(band_weights)):
+            sums[p, 2 * count + SHAPE_SUMS + band] += power[p, band]
+
+
+@kernel
+def carry(sums: np.ndarray, change: np.ndarray) -> None:
+    """Make `sums` (parts, k, ...) of outputs y into those of `change @ y`, to first order, in place.
+
+    A product moves by its curvature times the step. A new scale is followed exactly, since scores adapt.
+    """
+    parts, count = len(sums), len(change)
+    step, moved = np.empty((count, count)), np.zeros((parts * count, count))
+    scale, inverse = np.empty(count), np.empty(count)
+    for p in range(count):
+        scale[p], inverse[p] = change[p, p], 1 / change[p, p]
+        for q in range(count):
+            step[p, q] = change[p, q] * inverse[p]
+    for part in range(parts):
+        for p in range(count):
+            row, out, steps = sums[part, p], moved[part * count + p], step[p]
+            curvature = row[count:]
+            for q in range(count):
+                out[q] = row[q] + curvature[q] * steps[q]
+            out[p] = row[p]
+    turned = np.dot(moved, step.T)
+    for part in range(parts):
+        for p in range(count):
+            row, given = sums[part, p], turned[part * count + p]
+            curvature, own = row[count:], row[p]
+            for q in range(count):
+                ratio = scale[q] * inverse[p]
+                row[q] = given[q] * ratio
+                curvature[q] *= ratio * ratio
+            row[p] = own
