@@ -35,11 +35,3 @@ def try_lock(file: io.FileIO) -> bool:
     except (BlockingIOError, PermissionError):
         return False
     return True
-
-
-def is_at(file: io.FileIO, path: Path) -> bool:
-    """Whether an open file still has that name. Writing to one that was deleted gives no error."""
-    try:
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except (FileNotFoundError, NotADirectoryError):
-        return False

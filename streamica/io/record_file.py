@@ -23,6 +23,7 @@ class RecordFile:
         self._path = path
         with contextlib.ExitStack() as on_failure:
             self._file = on_failure.enter_context(private.open_private(path))
+            self._identity = os.fstat(self._file.fileno())
             if not private.try_lock(self._file):
                 raise InputError(f"another daemon records to {path}. Stop it, or name another file.")
             if not self._file.seek(0, os.SEEK_END):
@@ -39,10 +40,10 @@ class RecordFile:
 
     def fate(self) -> str:
         """What another program has done to the file, if anything: "moved", "deleted" or "overwritten"."""
-        state = os.fstat(self._file.fileno())
-        if not private.is_at(self._file, self._path):
-            return "moved" if state.st_nlink else "deleted"
-        return "" if state.st_size == self.size else "overwritten"
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # one call, since each block pays it
+            if os.path.samestat(state := self._path.stat(), self._identity):
+                return "" if state.st_size == self.size else "overwritten"
+        return "moved" if os.fstat(self._file.fileno()).st_nlink else "deleted"
 
     def append(self, content: bytes) -> None:
         rest = memoryview(content)

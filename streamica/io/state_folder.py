@@ -124,8 +124,9 @@ class StateFolder:
 
     def _make_again(self) -> bool:
         """Returns whether the folder had gone."""
-        if private.is_at(self._lock, self._folder / "lock"):
-            return False
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat((self._folder / "lock").stat(), os.fstat(self._lock.fileno())):
+                return False
         lock = self._take_folder()
         self._lock.close()
         self._lock = lock

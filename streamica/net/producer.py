@@ -76,9 +76,9 @@ class Producer:
         self._endpoint, self._timeout = endpoint, timeout
         self._outbox = Outbox()
         self._block_bytes = 0
-        self._welcomed = self._has_begun = self._resend_if_welcomed = False
+        self._welcomed = self._has_begun = self._is_ousted = self._resend_if_welcomed = False
         self._asked = self._heard = self._sent = -math.inf
-        self._obstacle = self._refusal = self._record_trouble = ""
+        self._obstacle = self._record_trouble = ""
         self._daemons_unrecorded = self._raised_unrecorded = 0
         self._pid = os.getpid()
         # With a routing id of its own, the daemon tells this producer's next connection from another's.
@@ -123,10 +123,10 @@ class Producer:
         """Flush, and end the stream. In a forked child it does nothing: the stream is the parent's."""
         if self._is_open:
             try:
-                if self._outbox or not self._refusal:
+                if self._outbox or not self._is_ousted:
                     self.flush()
             finally:
-                if self._refusal or not self._outbox:  # or else it may be tried again
+                if self._is_ousted or not self._outbox:  # or else it may be tried again
                     self._leave()
 
     def __enter__(self) -> Self:
@@ -193,21 +193,23 @@ class Producer:
         return sent
 
     def _take_answers(self) -> None:
-        while not self._refusal and (frames := sockets.receive(self._socket)):
+        while not self._is_ousted and (frames := sockets.receive(self._socket)):
             self._take(*wire.decode(frames))
-        if self._refusal:
-            self._obstacle = self._refusal
-            raise ProtocolError(self._refusal)
+        if self._is_ousted:  # for good: to come back would mix two producers' samples
+            raise ProtocolError(self._obstacle)
 
     def _take(self, kind: str, stream: str, fields: wire.Fields) -> None:
         if kind == "refused":
             self._obstacle = f"the daemon refused stream {stream!r}: {wire.read(fields, 'reason', str)}"
             self._welcomed = False
-            self._refusal = "" if fields.get("retry") else self._obstacle
+            self._is_ousted = bool(fields.get("taken_over"))
+            if not fields.get("retry"):
+                raise ProtocolError(self._obstacle)
         elif kind in ("ack", "welcome"):
             done = wire.read(fields, "done", int)
             if self._has_begun and done > self.position:
-                self._refusal = f"another producer has gone on with stream {stream!r} under the same session."
+                self._obstacle = f"another producer has gone on with stream {stream!r} in the same session."
+                self._is_ousted = True
                 return
             self._heard, self._obstacle = time.monotonic(), ""
             self.acknowledged = max(self.acknowledged, done)

@@ -18,7 +18,7 @@ from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import TryAgain
 from streamica.daemon.messages import Progress
 from streamica.daemon.moments.learning import Learning
-from streamica.errors import ProtocolError, StreamicaError
+from streamica.errors import StreamicaError
 from streamica.net.link import Host
 from streamica.net.publisher import Publisher
 
@@ -136,8 +136,7 @@ def test_a_name_is_taken_over_only_when_its_producer_has_gone_and_the_model_stay
     with pytest.raises(TryAgain, match="hello first"):
         say(gateway, "block", start=0, samples=np.ones((1, 2)))
     gateway.gone = {b"2"}  # the first was only cut off, and so was not told
-    with pytest.raises(ProtocolError, match="took the name over"):
-        say(gateway, "hello", **HELLO)
+    assert say(gateway, "hello", **HELLO)["taken_over"]
 
 
 def test_a_second_hello_changes_the_settings_and_nothing_is_published_twice(gateway):

@@ -136,6 +136,20 @@ def test_a_refusal_is_raised_with_its_reason(daemon):
         connecting.result()
 
 
+def test_after_a_refusal_of_a_full_daemon_nothing_is_lost(daemon):
+    producer = daemon.connect()
+    producer.send(np.ones((5, 2)))
+    daemon.expect("block")
+    daemon.answer("refused", reason="too many streams.", retry=False)
+    with pytest.raises(ProtocolError, match="too many streams"):
+        producer.close()
+    closing = daemon.thread.submit(producer.close)
+    daemon.welcome()
+    assert daemon.expect("block")["start"] == 0
+    daemon.answer("ack", done=5)
+    closing.result()
+
+
 def test_silence_is_an_error_that_names_the_endpoint(daemon):
     with pytest.raises(StreamicaError, match=f"no answer from {daemon.endpoint}"):
         Producer(daemon.endpoint, 2, 100, timeout=0.1)

@@ -17,7 +17,11 @@ from streamica.settings import Settings
 _TAKEOVER_S = 10.0  # silence after which a name is free, though its connection seems to stand
 _LONGEST_LABEL = 256
 _DISPLACED_KEPT = 4096
-_TAKEN_OVER = "another producer took the name over while this one was silent or cut off. Give each its own."
+_TAKEN_OVER = {
+    "reason": "another producer took the name over while this one was silent or cut off. Give each its own.",
+    "retry": False,
+    "taken_over": True,
+}
 
 
 @dataclass
@@ -92,7 +96,7 @@ class Ingest:
         if not 0 <= start <= wire.MAX_INDEX:
             raise ProtocolError(f"start is {start}, not between 0 and 2^62.")
         if (peer, stream, origin) in self._displaced:
-            raise ProtocolError(_TAKEN_OVER)
+            return "refused", stream, _TAKEN_OVER
         lane, holder = self._registry.get(stream), self._sessions.get(stream)
         if lane and not (holder and holder.lane is lane):
             raise ProtocolError("the daemon's own input has that name. Choose another.")
@@ -109,12 +113,12 @@ class Ingest:
         self._owed.add(stream)
         if lane.is_held_up:
             raise TryAgain(f"it {lane.record_trouble} The samples wait until it can.")
-        limits = {"block_bytes": self._config.limits.block_bytes}
-        return "welcome", stream, {"next": lane.received, **_progress(lane), **limits}
+        block_bytes = self._config.limits.block_bytes
+        return "welcome", stream, {"next": lane.received, "block_bytes": block_bytes, **_progress(lane)}
 
     def _displace(self, session: _Session) -> None:
         """Tell a producer that has lost its name: now, and if it was cut off, when it comes back."""
-        self._send(session.peer, refusal(session.lane.name, _TAKEN_OVER))
+        self._send(session.peer, ("refused", session.lane.name, _TAKEN_OVER))
         self._displaced[session.peer, session.lane.name, session.lane.origin] = None
         if len(self._displaced) > _DISPLACED_KEPT:
             del self._displaced[next(iter(self._displaced))]
