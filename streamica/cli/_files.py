@@ -1,58 +1,21 @@
 """The options that inspect, separate, clean and export share, and how they become jobs."""
 
 import os
-from collections.abc import Callable
-from functools import partial, reduce
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from streamica.cli._options import PATH, comma_separated
+from streamica.cli import _options
+from streamica.cli._options import PATH, together
 
 if TYPE_CHECKING:
     from streamica.offline.jobs import Job
 
-
-_SETTINGS = ("solver", "n_components", "contrast", "highpass_hz", "notch_hz", "remove")
-
-
-def _together(*decorators: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda function: reduce(lambda done, decorate: decorate(done), reversed(decorators), function)
-
-
-reading_options = _together(
-    click.option(
-        "--channels",
-        multiple=True,
-        callback=comma_separated,
-        metavar="LIST",
-        help="Channels to separate, by name, pattern or column number: Fp1,Fp2 or 'EEG*' or 2-9.",
-    ),
-    click.option("--sample-rate", type=float, metavar="HZ", help="Override the file's rate, or supply it."),
-    click.option("--stream", metavar="NAME", help="Which stream of an XDF file, a record or a state folder."),
-)
-learning_options = _together(
-    click.option(
-        "--remove",
-        multiple=True,
-        callback=comma_separated,
-        metavar="LIST",
-        help="Components to take out: eye, muscle, heart, line, channel_noise, ids or a reference channel.",
-    ),
-    click.option("--solver", type=click.Choice(["jacobi", "labica"]), help="labica suits bounded sources."),
-    click.option(
-        "--components",
-        "n_components",
-        type=click.IntRange(min=1),
-        metavar="K",
-        help="How many components to find; chosen from the data by default.",
-    ),
-    click.option("--contrast", metavar="NAME", help="The Jacobi contrast: sica (default), eml, aml, ..."),
-    click.option("--highpass-hz", type=float, help="Learn from above this frequency; 0 for all."),
-    click.option("--notch-hz", type=float, help="Keep this mains frequency out of learning."),
-)
-job_options = _together(
+reading_options = together(_options.channels, _options.names, _options.sample_rate, _options.file_stream)
+job_options = together(
     click.argument("files", type=PATH, nargs=-1, required=True),
     click.option(
         "-o",
@@ -67,7 +30,7 @@ job_options = _together(
     click.option("--save-model", type=PATH, help="Also save the model here (a folder, with several FILES)."),
     click.option("--model", type=PATH, help="Apply this saved model or state folder instead of learning."),
     reading_options,
-    learning_options,
+    _options.settings,
     click.option(
         "--format",
         "extension",
@@ -83,10 +46,9 @@ def make_job(options: dict[str, Any]) -> "Job":
     from streamica.offline.jobs import Job
     from streamica.settings import Settings
 
-    settings = {key: options[key] for key in _SETTINGS if options[key] is not None}
-    return Job(
-        settings=Settings.checked(settings), **{k: v for k, v in options.items() if k not in _SETTINGS}
-    )
+    own = {field.name: options[field.name] for field in fields(Job) if field.name in options}
+    settings = {key: value for key, value in options.items() if key not in own and value not in (None, ())}
+    return Job(settings=Settings.checked(settings), **own)
 
 
 def process(

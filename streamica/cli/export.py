@@ -3,14 +3,15 @@ from typing import Any
 
 import click
 
-from streamica.cli._files import PATH, learning_options, make_job, reading_options
+from streamica.cli._files import make_job, reading_options
+from streamica.cli._options import PATH, settings
 
 
 @click.command()
 @click.argument("path", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="The file to write, ending in -ica.fif.")
 @reading_options
-@learning_options
+@settings
 def command(**options: Any) -> None:
     """Write a model as an ICA file for MNE.
 

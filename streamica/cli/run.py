@@ -45,18 +45,7 @@ from streamica.cli import _options
 @click.option("--token-file", type=_options.PATH, metavar="FILE", help="The page's token.")
 @click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster.")
 @click.option("--workers", type=int, metavar="N", help="Solves at a time.  [default: one a core, at least 2]")
-@click.option("--solver", type=click.Choice(["jacobi", "labica"]), help="[default: jacobi]")
-@click.option("--contrast", metavar="NAME", help="The Jacobi solver's contrast.  [default: sica]")
-@click.option("--window-s", type=float, metavar="S", help="[default: from the channel count and rate]")
-@click.option("--refit-s", type=float, metavar="S", help="Seconds of signal between refits.  [default: 1]")
-@click.option("--notch-hz", type=float, metavar="HZ", help="Keep mains hum out of learning.")
-@click.option(
-    "--remove",
-    multiple=True,
-    callback=_options.comma_separated,
-    metavar="WHAT",
-    help="Leave out of the cleaned samples: eye, a component's id or a reference channel.",
-)
+@_options.settings
 def command(config: Path | None, lsl: tuple[str, ...], **flags: Any) -> None:
     """Run the daemon. Flags override the file."""
     from streamica.daemon.config import load_config

@@ -15,8 +15,8 @@ from streamica.io.formats.npy import open_npy
 from streamica.io.formats.sound import open_sound
 from streamica.io.formats.xdf import open_xdf
 from streamica.io.record_reader import is_record, open_record
-from streamica.io.recording import SKIP, Column, Piece, Recording
-from streamica.io.selection import choose_columns, listed
+from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
+from streamica.io.selection import choose_columns, listed, renamed
 
 
 def open_recording(
@@ -24,11 +24,13 @@ def open_recording(
     channels: Sequence[str] | None = None,
     sample_rate: float | None = None,
     stream: str | None = None,
+    names: Sequence[str] = (),
 ) -> Recording:
     """Open a file. `channels` and `sample_rate` override what it states or implies.
 
     Each of `channels` is a name, a pattern such as "EEG*", a column number from 1, or a range such as "2-9".
-    `stream` chooses among the streams of an XDF file or a daemon's record.
+    `stream` chooses among the streams of an XDF file or a daemon's record. `names` replace those of the
+    channels to separate.
     """
     path = Path(path)
     if sample_rate is not None and not 0 < sample_rate < math.inf:
@@ -41,6 +43,10 @@ def open_recording(
         raise InputError(f"{path.name} holds no samples. Export or copy it again.")
     columns = choose_columns(path.name, found.columns, channels, found.has_roles)
     columns, own_rate = _at_one_rate(path, columns, chosen=bool(channels))
+    old_names = [column.name for column in columns]
+    if names:
+        columns = renamed(path.name, columns, names, bool(channels))
+    new_name = {old: column.name for old, column in zip(old_names, columns, strict=True)}
     stated_rate = own_rate or found.sample_rate
     if not (rate := sample_rate or stated_rate):
         raise InputError(f"{path.name} states no sample rate. Pass --sample-rate.")
@@ -57,7 +63,12 @@ def open_recording(
         notes=(*found.notes, *found.omissions),
         read=partial(_unpadded_pieces, found, sorted(skips)),
         annotations=tuple(
-            replace(note, onset=note.onset * stretch, duration=note.duration * stretch)
+            Annotation(
+                note.onset * stretch,
+                note.duration * stretch,
+                note.text,
+                tuple(new_name.get(name, name) for name in note.channels),
+            )
             for note in found.annotations
             if note.text != SKIP
         ),

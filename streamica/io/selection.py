@@ -1,5 +1,6 @@
 """What to separate: the channels that --channels chooses, and the stream that --stream chooses."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -24,6 +25,24 @@ def choose_columns(
         found = listed([f"{column.name} ({column.role})" for column in named])
         raise InputError(f"{source} has no signal to separate, only {found}. Pass --channels.")
     return named
+
+
+def renamed(source: str, columns: Sequence[Column], names: Sequence[str], are_chosen: bool) -> list[Column]:
+    """With `names` for the signals, and the types that those imply. Unless chosen, "Trigger" then passes."""
+    signals = [column for column in columns if not column.role]
+    if len(names) != len(signals):
+        raise InputError(
+            f"--names has {len(names)} names, but {source} has {len(signals)} channels to separate: "
+            f"{listed([column.name for column in signals])}. Give one name for each, or pass --channels."
+        )
+    named = by_name([replace(column, name=name) for column, name in zip(signals, names, strict=True)])
+    keeps_role = not are_chosen and not all(column.role for column in named)
+    replacements = (column if keeps_role else replace(column, role="") for column in named)
+    result = [column if column.role else next(replacements) for column in columns]
+    name, uses = Counter(column.name for column in result).most_common(1)[0]
+    if uses > 1:
+        raise InputError(f"--names would give {source} two columns called {name!r}. Make each name differ.")
+    return result
 
 
 def _with_unique_names(columns: Sequence[Column]) -> list[Column]:

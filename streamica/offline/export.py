@@ -28,7 +28,7 @@ def export_ica(job: Job, progress: Progress) -> list[str]:
         saved, remarks, original = load_model(job.path, job.stream), [], None
         columns = by_name(columns_of(saved.info))
     else:
-        recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
+        recording = open_recording(job.path, job.channels, job.sample_rate, job.stream, job.names)
         check_targets(job.targets, [job.path, *recording.companions])
         model, events = learn(with_progress(recording, "learning", progress), job.settings)
         saved, remarks = Checkpoint(recording.info, model), describe_fit(recording, model, events)

@@ -20,6 +20,7 @@ from streamica.records import Event, Model
 from streamica.settings import Settings
 
 _MOST_EVENTS = 8
+_LIVE_ONLY = {"refit_s": "--refit-s", "detect_changes": "--detect-changes", "frozen": "--frozen"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Job:
     cleans: bool = False  # write the cleaned signals rather than the sources
     settings: Settings = field(default_factory=Settings)
     channels: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
     sample_rate: float | None = None
     stream: str | None = None
     model: Path | None = None  # to apply, instead of learning one
@@ -73,6 +75,11 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     with one_blas_thread():
         losses = write_recording(result, job.output)
     remarks = [*describe_fit(recording, model, events), *losses]
+    if idle := [flag for key, flag in _LIVE_ONLY.items() if key in job.settings.model_fields_set]:
+        remarks.append(
+            f"One model serves the whole file, so {' and '.join(idle)} changed nothing. To follow a changing "
+            "mix, use `streamica run --input FILE --speed 0`."
+        )
     if factors:
         listed = ", ".join(f"{factor:g}" for factor in sorted(set(factors.values())))
         remarks.append(f"The model has other units, so it was given the values times {listed}.")
@@ -89,9 +96,14 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
 
 def _opened(job: Job, needed: list[str]) -> Recording:
     """Without --channels, the channels that a saved model needs are chosen."""
-    recording = open_recording(job.path, job.channels, job.sample_rate, job.stream)
+    recording = open_recording(job.path, job.channels, job.sample_rate, job.stream, job.names)
     is_there = {column.name for column in recording.columns}.issuperset(needed)
-    if needed and is_there and not job.channels and set(needed) != set(recording.info.channels):
+    if (
+        needed
+        and is_there
+        and not (job.channels or job.names)
+        and set(needed) != set(recording.info.channels)
+    ):
         return open_recording(job.path, needed, job.sample_rate, job.stream)
     return recording
 
