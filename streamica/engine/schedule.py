@@ -58,8 +58,3 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
             f"Use at most {MAX_WINDOW_BYTES // row_bytes / info.sample_rate:.0f}."
         )
     return round(length)
-
-
-def window_bytes(info: StreamInfo, settings: Settings) -> int:
-    """Memory for the window's samples."""
-    return window_samples(info, settings) * len(info.channels) * _SAMPLE_BYTES

@@ -58,7 +58,7 @@ def jobs(tmp_path_factory):
     (folder / "pool_jobs.py").write_text(JOBS)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
-        patch.setenv("PYTHONPATH", str(folder))
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)  # or daemons might run another checkout
         yield importlib.import_module("pool_jobs")
 
 

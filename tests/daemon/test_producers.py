@@ -82,6 +82,20 @@ def test_a_logger_that_is_slower_than_idle_s_delivers_each_upload_and_keeps_its_
     np.testing.assert_array_equal(values(messages, "model")[-1].unmixing, separator.model.unmixing)
 
 
+def test_a_counter_and_a_trigger_pass_through_unchanged(daemon):
+    index = np.arange(1000)
+    table = np.column_stack([index % 256, SAMPLES, 8 * (index % 97 == 0)])
+    names = ["Counter", "a", "b", "c", "d", "Trigger"]
+    with collecting(daemon.publish, ["event", "cleaned", "model"], stream="mixed") as messages:
+        with Producer(daemon.listen, names, 100, name="mixed", live=False, remove=[0]) as producer:
+            producer.send(table)
+        await_closes(messages, 1)
+    cleaned = np.concatenate([block.samples for block in values(messages, "cleaned")])
+    np.testing.assert_array_equal(cleaned[:, [0, 5]], table[:, [0, 5]])
+    assert np.std(cleaned[:, 1:5] - SAMPLES) > 0.1 * np.std(SAMPLES)
+    assert not values(messages, "model")[-1].unmixing[:, [0, 5]].any()
+
+
 def test_versions_go_on_rising_when_a_stream_returns_with_other_channels(daemon):
     with collecting(daemon.publish, ["event", "model"], stream="cap") as messages:
         for number, width in enumerate((4, 3, 4)):

@@ -93,12 +93,16 @@ def test_a_replay_goes_on_from_where_its_gateway_was_killed(simulated):
 def test_another_daemon_can_be_the_input(simulated):
     with (
         Daemon(*simulated, *UNPACED, listen=False) as source,
-        Daemon("--input", f"sub:{source.publish}", "--name", "second", listen=False) as daemon,
+        Daemon(
+            "--input", f"sub:{source.publish}", "--name", "second", "--components", 2, listen=False
+        ) as daemon,
     ):
         daemon.ready()
         source.start()
         status = daemon.await_status(lambda status: status["streams"].get("second", {}).get("model_version"))
         wait_until(lambda: daemon.status()["streams"]["second"]["samples"] == 3050, "every sample")
+        with Subscriber(daemon.publish, kinds=["model"]) as subscriber:
+            assert subscriber.receive(PATIENCE_S).value.unmixing.shape == (2, 4)
     assert status["streams"]["second"]["sample_rate"] == 100
 
 

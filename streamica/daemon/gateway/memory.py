@@ -1,6 +1,6 @@
 """What streams cost in the daemon's memory, which `limits.window_bytes` bounds."""
 
-from streamica.engine.schedule import window_bytes
+from streamica.engine.memory import learner_bytes
 from streamica.records import StreamInfo
 from streamica.settings import Settings
 
@@ -26,4 +26,4 @@ def model_bytes(info: StreamInfo) -> int:
 
 def stream_bytes(info: StreamInfo, settings: Settings) -> int:
     """What is set aside for a stream. Raises `InputError` if its settings do not suit it."""
-    return window_bytes(info, settings) + model_bytes(info) + least_room(info) + _OBJECT_BYTES
+    return learner_bytes(info, settings) + model_bytes(info) + least_room(info) + _OBJECT_BYTES
