@@ -1,114 +1,124 @@
-"""Names the components that are artefacts. Runs with the solver, off the samples' path.
-
-What one solve hands to the next, and to the demixer, is in `Model.artefacts`.
-"""
+"""Learns a stream's artefacts, and names the components that carry them. Runs with the solver."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from streamica.artefacts import eyes, iclabel
-from streamica.artefacts.blink_filter import BlinkFilter
-from streamica.artefacts.removal import EYE, Removal, variance_shares
+from streamica.artefacts import background, line, transients
+from streamica.artefacts.bands import LOWEST_RATE, Bands, highpass
+from streamica.artefacts.cleaner import TRANSIENTS
+from streamica.artefacts.removal import CHANNEL_NOISE, EYE, LINE, MUSCLE, Removal, variance_shares
+from streamica.artefacts.sensors import sensors_of
+from streamica.ica.sample_checks import filtered
 from streamica.records import Model, Snapshot, StreamInfo
 from streamica.records.artefacts import ArtefactState
 from streamica.settings import Settings
 
-_RECENT_S = 40.0
+_RECENT_S, _SHORTEST_S = 40.0, 3.0
 _RECENT_VALUES = 4_000_000  # bounds a snapshot's size
-_SEARCH_S, _UPDATE_S = 2.0, 8.0  # between looks at the samples, before and after blinks are well known
-_WELL_KNOWN_BLINKS = 8
-_SETTLING_S = 3.0  # amplifiers and filters swing like blinks at a stream's start
-_LONG_AGO_S = 1e6
-
-# A label needs this probability from ICLabel, or share of an EOG channel. Two levels stop it flickering.
-_TO_GAIN, _TO_KEEP = 0.8, 0.5
-_DETERMINED_DB = 15.0  # a component below this is a mixture, and removing it would take brain signal too
-_JUDGED_ON_S, _JUDGED_EVERY_S = 10.0, 60.0
-_JUDGED_AT_ONCE = 8  # ICLabel takes a tenth of a second for each, and the next model waits
+_PAUSES_S = (
+    2.0,
+    5.0,
+    10.0,
+    30.0,
+)  # between looks: at first, until blinks are known, after, and for labels alone
+_WELL_KNOWN = 8  # blinks
+_DRIFT_HZ = 0.3  # the learning path's high-pass can be off, as it is for LABICA
+_TO_KEEP, _TO_GAIN = 0.35, 0.5  # the share of a component that a label needs. Two levels stop it flickering
+_EOG_SHARES = (0.5, 0.8)  # the same, for the share of an EOG channel that a component explains
+_LOYALTY = 4  # a component keeps a transient's label until another carries this many times more of it
+_ONE_CHANNEL = 0.8  # of a pattern's power
+_EMG_SHARE = 0.6  # of a muscle's power is in the EMG band
 
 
 def samples_wanted(info: StreamInfo, settings: Settings, previous: Model | None, end: int) -> int:
     """How many of the latest conditioned samples `label` needs for the solve at `end`."""
-    if not settings.remove or not Removal.parse(info, settings.remove).classes:
+    asked = bool(settings.remove and Removal.parse(info, settings.remove).classes)
+    if info.sample_rate < LOWEST_RATE or not (asked or sensors_of(info).is_eeg):
         return 0
     wanted = min(round(_RECENT_S * info.sample_rate), _RECENT_VALUES // len(info.channels))
-    pause_s = _UPDATE_S if previous and _settled(previous, wanted) else _SEARCH_S
-    last_look = previous.artefacts.arrays.get("label_end") if previous else None
-    return wanted if _seconds_between(last_look, end, info) >= pause_s else 0
+    if previous is None or (state := previous.artefacts).background is None:
+        return wanted
+    young = previous.window_samples < wanted / 2 or not state.background.spread[_used(previous)].all()
+    known = state.blink and state.blink.count >= _WELL_KNOWN
+    pause_s = _PAUSES_S[0 if young else 2 if known else 1] if asked else _PAUSES_S[2 if young else 3]
+    return wanted if _seconds_since(state, end, info) >= pause_s else 0
 
 
 def label(model: Model, snapshot: Snapshot) -> Model:
     """`model` with its labels set, and with what the demixer and the next solve need in `artefacts`."""
     info, previous, recent = snapshot.info, snapshot.previous, snapshot.recent
-    if (
-        recent is None
-        and not eyes.eog_channels(info)
-        and not (previous and "label_end" in previous.artefacts.arrays)
-    ):
+    state = previous.artefacts if previous else ArtefactState()
+    eog = np.flatnonzero(sensors_of(info).eog).tolist()
+    if recent is None and state.looked_at is None and state.blink is None and not eog:
         return model
-    state: dict[str, np.ndarray] = {
-        key: previous.artefacts.arrays[key]
-        for key in ("label_end", "label_judged")
-        if previous and key in previous.artefacts.arrays
-    }
     known = dict(zip(previous.ids, previous.labels, strict=False)) if previous else {}
-    labels = [known[id_] if known.get(id_) in iclabel.CLASSES else "" for id_ in model.ids]
-    eye = BlinkFilter.of(previous)
-    if recent is not None:
-        later_s = _seconds_between(state.get("label_end"), snapshot.end, info)
-        unsettled = round(_SETTLING_S * info.sample_rate) - max(0, snapshot.end - len(recent))
-        samples = recent[max(0, unsettled) :]
-        eye = eyes.learn(eye or _first_blinks(model, info, samples), model, info, samples, later_s)
-        state["label_end"] = np.array(snapshot.end)
-        if not iclabel.CLASSES.keys().isdisjoint(snapshot.settings.remove):
-            state["label_judged"] = _judge(labels, model, snapshot, recent, state.get("label_judged"))
-    for channel in eyes.eog_channels(info):
-        needed = np.where([known.get(id_) == EYE for id_ in model.ids], _TO_KEEP, _TO_GAIN)
-        for row in np.flatnonzero(variance_shares(model, channel) > needed):
-            labels[row] = EYE
-    if eye:
-        eye = eye.matched_to(model)
-        labels[model.ids.index(int(eye.component))] = EYE
-        state |= eye.arrays()
-    return replace(model, labels=tuple(labels), artefacts=ArtefactState(state))
+    before = np.array([known.get(id_, "") for id_ in model.ids], object)
+    labels = np.where(np.isin(before, (LINE, CHANNEL_NOISE, MUSCLE)), before, "")
+    if recent is not None and (
+        len(recent) >= _SHORTEST_S * info.sample_rate or 2 * recent.size > _RECENT_VALUES
+    ):
+        state, shares = _look(state, model, snapshot, recent)
+        labels[:] = ""
+        for name, share in shares.items():
+            labels[share > np.where(before == name, _TO_KEEP, _TO_GAIN)] = name
+    for kind in reversed(TRANSIENTS):
+        if found := getattr(state, kind.name):
+            carried = np.abs(model.unmixing @ found.patterns[0] * (found.filters[0] @ model.mixing))
+            labels[np.argmax(carried * np.where(before == kind.label, _LOYALTY, 1))] = kind.label
+    covered = tuple(id_ for id_, name in zip(model.ids, labels, strict=True) if name)
+    for channel in eog:
+        labels[variance_shares(model, channel) > np.where(before == EYE, *_EOG_SHARES)] = EYE
+    return replace(model, labels=tuple(labels), artefacts=replace(state, covered=covered))
 
 
-def _first_blinks(model: Model, info: StreamInfo, samples: np.ndarray) -> BlinkFilter | None:
-    """Look through a long recording as a stream would: taken whole, its other artefacts hide the blinks."""
-    length = round(_RECENT_S * info.sample_rate)
-    for first in range(0, len(samples) - length, length // 2):
-        if eye := eyes.learn(None, model, info, samples[first : first + length], 0.0):
-            return eye
-    return None
+def _look(
+    state: ArtefactState, model: Model, snapshot: Snapshot, recent: np.ndarray
+) -> tuple[ArtefactState, dict[str, np.ndarray]]:
+    """The state after a look at `recent`, and the share of each component that the other classes make up."""
+    rate, settings, sensors = snapshot.info.sample_rate, snapshot.settings, sensors_of(snapshot.info)
+    used = _used(model)
+    samples = np.ascontiguousarray(np.where(used, recent, 0), np.float64)
+    corner_hz = settings.highpass_for(rate)
+    if not corner_hz:
+        samples = filtered(samples - samples[0], highpass(_DRIFT_HZ / rate, 2), np.zeros((1, 2, len(used))))
+
+    def power(rows: np.ndarray) -> np.ndarray:
+        return np.mean((rows[:: 1 + len(rows) // 4000] @ model.unmixing.T) ** 2, axis=0)
+
+    shares, scale = {}, background.reciprocal(power(samples))
+    if hum := line.find(samples, rate, settings.notch_hz):
+        shares[LINE] = (
+            power(line.Canceller(hum, rate).take(samples, np.tile(~used, (len(samples), 1)))) * scale
+        )
+        samples = samples[min(round(rate / 2), len(samples) // 4) :]  # the notches ring at first
+    whole, emg = power(samples), power(Bands(rate, len(used)).split(samples)[2])
+    quiet = background.learn(samples, rate, used, sensors, state.background)
+    at_rest = [np.sum(model.unmixing @ band * model.unmixing, axis=1) for band in (quiet.broad, quiet.emg)]
+    reach = (model.mixing * sensors.scalp[:, None]) ** 2
+    alone = reach.max(axis=0) > _ONE_CHANNEL * reach.sum(axis=0)
+    shares[MUSCLE] = (emg - at_rest[1]) * scale / _EMG_SHARE
+    shares[CHANNEL_NOISE] = (whole - at_rest[0]) * scale * alone
+
+    stretch = transients.Stretch(samples, rate, corner_hz)
+    fresh = min(1.0, _seconds_since(state, snapshot.end, snapshot.info) / stretch.seconds)
+    if state.background and not state.background.spread[used].all():
+        fresh = 1.0  # old events say nothing of a channel that is new
+    means = {
+        kind: mean
+        for kind in TRANSIENTS
+        if (mean := transients.Search(stretch, kind, sensors).learn(getattr(state, kind.name), fresh))
+    }
+    found = transients.design(means, quiet, sensors)
+    blink, saccade, heartbeat = map(found.get, TRANSIENTS)
+    return ArtefactState(snapshot.end, quiet, hum, blink, saccade, heartbeat), shares
 
 
-def _judge(
-    labels: list[str], model: Model, snapshot: Snapshot, recent: np.ndarray, last: np.ndarray | None
-) -> np.ndarray:
-    """Set the `labels` that have waited longest for ICLabel. Takes and gives rows of (id, when judged)."""
-    info = snapshot.info
-    judged = {} if last is None else {id_: when for id_, when in last.tolist() if id_ in model.ids}
-    waited = np.array([_seconds_between(judged.get(id_), snapshot.end, info) for id_ in model.ids])
-    due = np.flatnonzero((waited >= _JUDGED_EVERY_S) & (model.quality_db >= _DETERMINED_DB))
-    if snapshot.previous:
-        due = due[np.argsort(-waited[due], kind="stable")[:_JUDGED_AT_ONCE]]
-    if len(due) and (len(recent) >= _JUDGED_ON_S * info.sample_rate or recent.size > _RECENT_VALUES / 2):
-        for row, chances in zip(due, iclabel.probabilities(model, due, info, recent), strict=True):
-            name = list(iclabel.CLASSES)[np.argmax(chances)]
-            labels[row] = name if chances.max() > (_TO_KEEP if name == labels[row] else _TO_GAIN) else ""
-            judged[model.ids[row]] = snapshot.end
-    return np.array(list(judged.items()), np.int64).reshape(-1, 2)
+def _used(model: Model) -> np.ndarray:
+    return np.any(model.unmixing, axis=0)
 
 
-def _settled(model: Model, wanted: int) -> bool:
-    """Whether blinks are well known, and neither the window nor the set of channels is new."""
-    eye = BlinkFilter.of(model)
-    if eye is None or len(eye.peaks) < _WELL_KNOWN_BLINKS:
-        return False
-    return model.window_samples > wanted / 2 and bool(eye.weights[model.unmixing.any(axis=0)].all())
-
-
-def _seconds_between(then: np.ndarray | int | None, now: int, info: StreamInfo) -> float:
-    """From one sample index to another. Long if there is no first, or the stream has begun again."""
-    return _LONG_AGO_S if then is None or then > now else (now - int(then)) / info.sample_rate
+def _seconds_since(state: ArtefactState, now: int, info: StreamInfo) -> float:
+    """Since the last look. Endless if there was none, or the stream has begun again."""
+    then = state.looked_at
+    return np.inf if then is None or then > now else (now - then) / info.sample_rate

@@ -7,11 +7,11 @@ from numbers import Integral
 
 import numpy as np
 
-from streamica.artefacts import iclabel
 from streamica.errors import InputError
 from streamica.records import Model, StreamInfo
 
-EYE = "eye"
+CLASSES = EYE, MUSCLE, HEART, LINE, CHANNEL_NOISE = "eye", "muscle", "heart", "line", "channel_noise"
+_ALL = "all"
 _CHANNEL = "channel:"  # marks a name as a channel's, where it could be read as something else
 _REFERENCE_SHARE = 0.25  # of the reference's variance, so a correlation of 0.5; half of it to stay removed
 
@@ -27,11 +27,11 @@ class Removal:
     @classmethod
     def parse(cls, info: StreamInfo, remove: Iterable[int | str]) -> "Removal":
         """Raises `InputError` for an entry that means nothing for this stream."""
-        ids, classes, references = set(), set(), set()
+        ids, classes, references = set[int](), set[str](), set[int]()
         for entry in [remove] if isinstance(remove, str) else remove:
             id_ = component_id(entry)
-            if entry in (EYE, *iclabel.CLASSES):
-                classes.add(str(entry))
+            if entry in (*CLASSES, _ALL):
+                classes.update(CLASSES if entry == _ALL else [str(entry)])
             elif id_ is not None and entry in info.channels:
                 other = f"IC{id_}" if str(entry).isdecimal() else id_
                 raise InputError(
@@ -45,20 +45,19 @@ class Removal:
             else:
                 raise InputError(
                     f"cannot remove {entry!r}. Give a component id, a channel's name or one of: "
-                    f"{', '.join((EYE, *iclabel.CLASSES))}."
+                    f"{', '.join((*CLASSES, _ALL))}."
                 )
-        if classes - {EYE}:
-            iclabel.check(info, f"removing {min(classes - {EYE})}")
         return cls(frozenset(ids), frozenset(classes), frozenset(references))
 
-    def rows(self, model: Model, removed: tuple[int, ...]) -> list[int]:
-        """The rows of `model` that are to go, when the ids in `removed` have been going so far."""
+    def rows(self, model: Model, removed: tuple[int, ...]) -> tuple[list[int], list[int]]:
+        """The rows of `model` in the classes, and those to go whole, given the ids `removed` so far."""
+        labelled = [row for row, label in enumerate(model.labels) if label in self.classes]
         rows = {row for row, id_ in enumerate(model.ids) if id_ in self.ids}
-        rows |= {row for row, label in enumerate(model.labels) if label in self.classes}
+        rows |= {row for row in labelled if model.ids[row] not in model.artefacts.covered}
         for channel in self.references:
             needed = np.where(np.isin(model.ids, removed), _REFERENCE_SHARE / 2, _REFERENCE_SHARE)
             rows.update(np.flatnonzero(variance_shares(model, channel) > needed).tolist())
-        return sorted(rows)
+        return labelled, sorted(rows)
 
 
 def component_id(entry: object) -> int | None:
@@ -69,5 +68,5 @@ def component_id(entry: object) -> int | None:
 
 def variance_shares(model: Model, channel: int) -> np.ndarray:
     """The share of a channel's variance that each component explains: their squared correlation."""
-    power = model.mixing[channel] ** 2
+    power = model.standardised.mixing[channel] ** 2
     return power / (power.sum() or 1)

@@ -1,56 +1,85 @@
 """Applies the latest model to samples."""
 
 from collections.abc import Iterable
-from math import isfinite
+from dataclasses import replace
+from functools import cache
+from math import exp, isfinite, log10
 
 import numpy as np
 
-from streamica.artefacts.baseline import History
-from streamica.artefacts.blink_filter import BlinkFilter
-from streamica.artefacts.cleaning import Artefacts, Cleaner
-from streamica.artefacts.removal import EYE, Removal
+from streamica.artefacts.cleaner import Choice, Cleaner
+from streamica.artefacts.removal import CLASSES, Removal
 from streamica.records import Event, Model, StreamInfo
+from streamica.records.artefacts import ArtefactState, Hum, Transient
 
-_WORTH_A_FILTER = 0.25
+_LATELY_S = 60.0
 
 
 class Demixer:
-    """Turns samples into sources, and into the input less the removed components."""
+    """Turns samples into sources, and into the input less what is to be removed."""
 
     def __init__(self, info: StreamInfo, remove: Iterable[int | str] = ()) -> None:
         self.model: Model | None = None
+        self.published: Model | None = None  # the same, with `altered_db` as it stood when the model came
         self.removed: tuple[int, ...] = ()  # the ids of the components now being removed
         self._info = info
         self._announced: set[int] = set()
-        self._artefacts: Artefacts | None = None
+        self._repairing: set[int] = set()
+        self._choice = self._nothing = Choice(frozenset(), *np.zeros((2, 0, len(info.channels))))
         self._cleaner: Cleaner | None = None
         self._begun = False
         self.set_remove(remove)
 
+    @property
+    def altered_db(self) -> dict[str, float | None]:
+        """For each class asked for, the power lately taken out over the input's. None if none was."""
+        energies = self._cleaner.energies if self._cleaner else {}
+        return {
+            kind: round(10 * log10(energies[kind] / energies[""]), 1) if energies.get(kind) else None
+            for kind in CLASSES
+            if kind in self._removal.classes
+        }
+
     def set_remove(self, remove: Iterable[int | str]) -> None:
         """Change what is removed. After an `InputError`, nothing has changed."""
         self._removal = Removal.parse(self._info, remove)
-        self._asked = any(vars(self._removal).values())
         if self.model:
             self._choose(self.model)
 
     def adopt(self, model: Model) -> list[Event]:
-        """Use `model` from the next sample on. An event tells when other components are removed."""
-        self.model = model
+        """Use `model` from the next sample on. Events tell what is now removed or repaired."""
+        if self._cleaner and self.model:
+            passed_s = max(model.valid_from - self.model.valid_from, 0) / self._info.sample_rate
+            for kind in self._cleaner.energies:
+                self._cleaner.energies[kind] *= exp(-min(passed_s / _LATELY_S, 1))
+            self._cleaner.adopt(model)
+        self.model, altered_db = model, self.altered_db
+        self.published = model if altered_db == model.altered_db else replace(model, altered_db=altered_db)
         self._weights = np.ascontiguousarray(model.unmixing.T, dtype=np.float64)
         self._offset = model.mean @ self._weights
         self._choose(model)
-        if self._announced == set(self.removed):
-            return []
-        self._announced = set(self.removed)
-        listed = ", ".join(map(str, self.removed)) or "none"
-        return [Event("removing", model.valid_from, f"components now removed: {listed}")]
+        return self.take_events(model.valid_from)
+
+    def take_events(self, sample: int) -> list[Event]:
+        """What has changed since the last call, as events at the index `sample`."""
+        events = []
+        if self._announced != set(self.removed):
+            self._announced = set(self.removed)
+            listed = ", ".join(map(str, self.removed)) or "none"
+            events.append(Event("removing", sample, f"components now removed: {listed}"))
+        repairing = set(self._cleaner.repairing.tolist()) if self._cleaner else set()
+        if self._repairing != repairing:
+            self._repairing = repairing
+            names = tuple(self._info.channels[channel] for channel in sorted(repairing))
+            message = f"channels now predicted from the others: {', '.join(names) or 'none'}"
+            events.append(Event("repairing", sample, message, names))
+        return events
 
     def apply(self, samples: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
         """The sources (None before the first model) and the cleaned samples, as new float64 arrays.
 
-        Sources are NaN where a channel that the model uses is not finite. Such a value stays as it is in
-        the cleaned samples, and the other channels are still cleaned.
+        Sources are NaN where a channel that the model uses is not finite. Unless it is repaired, such a value
+        stays as it is in the cleaned samples, and the other channels are still cleaned.
         """
         cleaned = np.array(samples, dtype=np.float64, order="C")
         begun, self._begun = self._begun, self._begun or len(cleaned) > 0
@@ -59,14 +88,14 @@ class Demixer:
         finite = isfinite(np.vdot(cleaned, cleaned))
         sources = cleaned.dot(self._weights) if finite else self._demix_with_holes(cleaned)
         sources -= self._offset
-        if self._cleaner is None and self._asked and len(cleaned):
-            # Started before there is anything to subtract, so that the first artefact has a baseline.
-            history = History(self._info.sample_rate, cleaned[0], self.model.mean)
-            self._cleaner = Cleaner(history, self._info.sample_rate, None if begun else self._artefacts)
-            self._cleaner.change(self._artefacts)
+        if self._cleaner is None and self._choice and len(cleaned):
+            self._cleaner = Cleaner(
+                self._info, self.model, self._nothing if begun else self._choice, cleaned[0]
+            )
+            self._cleaner.choose(self._choice)
         if self._cleaner:
-            self._cleaner.subtract(cleaned, finite)
-            if not self._asked and self._cleaner.idle:
+            self._cleaner.subtract(cleaned)
+            if self._cleaner.idle:
                 self._cleaner = None
         return sources, cleaned
 
@@ -77,25 +106,20 @@ class Demixer:
         return sources
 
     def _choose(self, model: Model) -> None:
-        if not (self._asked or self.removed or self._artefacts):
+        if not (self._choice or any(vars(self._removal).values())):
             return
-        rows = self._removal.rows(model, self.removed)
-        self.removed = tuple(model.ids[row] for row in rows)
-        eye = BlinkFilter.of(model) if EYE in self._removal.classes else None
-        if not (rows or eye or self._artefacts):
-            return
-        if eye and int(eye.component) not in self._removal.ids:
-            # The blink filter stands in for the blink's component, which holds only part of it.
-            rows = [row for row in rows if model.ids[row] != eye.component]
-        filters, patterns = model.unmixing[rows].T, model.mixing[:, rows].T
-        # The blink filter deals with the share of a blink that the other components leave, if any.
-        left = 1 - (eye.pattern @ filters) @ (patterns @ eye.weights) if eye else 0.0
-        if eye and left > _WORTH_A_FILTER:
-            weights = (eye.weights - filters @ (patterns @ eye.weights)) / (left * eye.rest)
-            pattern = (eye.pattern - (eye.pattern @ filters) @ patterns) * eye.rest
-            filters, patterns = np.column_stack([filters, weights]), np.vstack([patterns, pattern])
-            self._artefacts = Artefacts(filters, patterns, eye.taps, 1 / float(eye.rest))
-        else:
-            self._artefacts = Artefacts(filters, patterns) if rows else None
+        labelled, whole = self._removal.rows(model, self.removed)
+        self.removed = tuple(model.ids[row] for row in sorted({*labelled, *whole}))
+        self._choice = Choice(self._removal.classes, model.unmixing[whole], model.mixing[:, whole].T)
         if self._cleaner:
-            self._cleaner.change(self._artefacts)
+            self._cleaner.choose(self._choice)
+
+
+@cache
+def warm_up() -> None:
+    """Compile or load the kernels of cleaning, so that no sample waits for that."""
+    one = np.ones((1, 1))
+    state = ArtefactState(hum=Hum(one[0], one), blink=Transient(one, 1.0, one, one, 1.0))
+    demixer = Demixer(StreamInfo(("x",), 100.0), CLASSES)
+    demixer.adopt(Model(1, 0, ("x",), (0,), one[0], one, one, "good", one[0], 1, artefacts=state))
+    demixer.apply(one)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamica.blocks import BlockChecker
+from streamica.engine import demixer
 from streamica.engine.demixer import Demixer
 from streamica.engine.learner import Learner
 from streamica.engine.refit.solver import solve
@@ -84,7 +85,7 @@ class Separator:
     @property
     def model(self) -> Model | None:
         """The latest model."""
-        return self._demixer.model
+        return self._demixer.published
 
     @property
     def removed(self) -> tuple[int, ...]:
@@ -141,6 +142,7 @@ class Separator:
 
 def warm_up(*solvers: str) -> None:
     """Compile or load the kernels of these solvers, or of both, so that no sample waits for that."""
+    demixer.warm_up()
     for solver in solvers or ("jacobi", "labica"):
         _run_briefly(solver)
 

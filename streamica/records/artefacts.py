@@ -1,18 +1,62 @@
-"""What labelling has learnt of a stream's artefacts."""
+"""What labelling has learnt of a stream's artefacts. Arrays cover all n channels, in the input's units."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
+class Background:
+    """The signal between artefacts, as (n, n) covariances in the bands of `artefacts.bands`."""
+
+    spread: np.ndarray  # (n,) standard deviations; 0 for a channel of which nothing is known
+    broad: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    emg: np.ndarray
+    imputed: tuple[int, ...]  # channels that were left out or noisy, and so were predicted from the others
+    imputation: np.ndarray  # (imputed, n) the weights of that prediction
+
+
+@dataclass(frozen=True, eq=False)
+class Hum:
+    """The mains and those of its harmonics that show."""
+
+    frequencies: np.ndarray  # (lines,) in Hz
+    floors: np.ndarray  # (lines, n) the power that each channel has there without the hum
+
+
+@dataclass(frozen=True, eq=False)
+class Transient:
+    """An artefact that recurs with one pattern. It is `samples @ filters.T @ patterns`."""
+
+    template: np.ndarray  # (lags, n) the mean of those seen
+    count: float  # how many that mean is worth
+    patterns: np.ndarray  # (r, n), each at a typical peak
+    filters: np.ndarray  # (r, n); the first one's output tells when the artefact is active
+    height: float  # that peak, over the output's spread between peaks
+
+
+@dataclass(frozen=True, eq=False)
 class ArtefactState:
     """Travels with a model, to the demixer and to the next solve. Checkpoints store it."""
 
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    looked_at: int | None = None  # the sample index of the last look at the samples
+    background: Background | None = None
+    hum: Hum | None = None
+    blink: Transient | None = None
+    saccade: Transient | None = None
+    heartbeat: Transient | None = None
+    covered: tuple[int, ...] = ()  # labelled components that the above deal with; any other goes whole
 
     @classmethod
     def from_format_1(cls, stored: dict[str, np.ndarray]) -> Self:
         """From the arrays that a checkpoint of format 1 holds beside its model."""
-        return cls({key: array for key, array in stored.items() if key.startswith("label_")})
+        if "label_eye_pattern" not in stored:
+            return cls()
+        pattern, weights, rest, component = (
+            stored[f"label_eye_{name}"] for name in ("pattern", "weights", "rest", "component")
+        )
+        blink = Transient(pattern[None], 0.0, pattern[None], weights[None], 1 / float(rest))
+        return cls(blink=blink, covered=(int(component),))

@@ -1,0 +1,39 @@
+"""The causal bands in which the background is learnt and artefacts are measured."""
+
+import math
+
+import numpy as np
+
+from streamica.ica.sample_checks import filtered
+
+LOWEST_RATE = 40.0  # Hz; below this an artefact has no shape to judge
+_BROAD_HZ = 1.0
+_SPLIT_HZ = 12.0
+_EMG_HZ = 28.0  # a fourth-order edge here is 36 dB down on alpha
+
+
+def broad_share(rate: float) -> float:
+    """How far the broad band's baseline moves toward each sample. Slow streams count in samples."""
+    return 1 - math.exp(-2 * math.pi * min(_BROAD_HZ / rate, 1 / 125))
+
+
+class Bands:
+    """Splits the broad band into `low` and `high`, which sum to it, and `emg`, where muscle stands out."""
+
+    def __init__(self, rate: float, channels: int) -> None:
+        warped = math.tan(math.pi * min(_SPLIT_HZ / rate, 0.2))
+        self._low = np.array([[warped, warped, 0, warped - 1, 0]]) / (1 + warped)
+        self._emg = highpass(min(_EMG_HZ / rate, 0.35), 4)
+        self._states = np.zeros((3, 2, channels))
+
+    def split(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        low = filtered(samples, self._low, self._states[:1])
+        return low, samples - low, filtered(samples, self._emg, self._states[1:])
+
+
+def highpass(corner: float, order: int) -> np.ndarray:
+    """Butterworth sections of an even order, for a corner in cycles a sample."""
+    cosine, sine = math.cos(2 * math.pi * corner), math.sin(2 * math.pi * corner)
+    gain = (1 + cosine) / 2
+    dampings = sine * np.sin(np.pi * np.arange(1, order, 2) / (2 * order))
+    return np.array([np.array([gain, -2 * gain, gain, -2 * cosine, 1 - d]) / (1 + d) for d in dampings])

@@ -1,0 +1,217 @@
+"""Finds events that recur with one pattern, such as blinks, and keeps their mean.
+
+Every threshold is a time, a share or a multiple of the signal's own spread, so units do not matter.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import maximum_filter1d
+
+from streamica.artefacts.background import LOAD, precision, quiet_covariances, reciprocal, whitener
+from streamica.artefacts.sensors import Sensors
+from streamica.artefacts.subtraction import Gating, wiener_filters
+from streamica.records.artefacts import Background, Transient
+
+_WORKING_RATE = 128.0
+_SEARCH_LOAD = 0.1  # no two events have quite the same pattern
+_LEAST_HEIGHT = 4.5  # spreads
+_LIKENESS = 0.6  # the cosine between an event and its pattern, once whitened,
+_SAME = 0.8  # and between two patterns
+_CANDIDATES, _SEEDS = 4, 150
+_MEMORY = 60.0  # events
+_LEAST_PATTERN = 1.5  # spreads at its peak
+_FULLY_LOADED = 85  # channels at which a filter's load equals their variance
+_DUTY = 0.1  # a transient's mean power over that at its peak
+_LARGE = 1.5  # filters are made for peaks of this many times the typical one
+
+
+class Kind(NamedTuple):
+    """One kind of transient: what to search for, how to tell it and how to gate it."""
+
+    name: str  # its field in `ArtefactState`
+    label: str
+    band_hz: tuple[float, float]
+    step: bool  # search the slope, since the level stays where the event left it
+    reach_s: float  # on each side of the peak
+    apart_s: float
+    rank: int  # the most patterns that one event holds
+    recognise: Callable[["Events", Sensors], "Events | None"]
+    gating: Gating
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    template: np.ndarray
+    count: float
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Peaks with one pattern. Most of their power is in the positive ones."""
+
+    times: np.ndarray  # in seconds
+    heights: np.ndarray  # in spreads of the filter's output, with their signs
+    courses: np.ndarray  # (events, lags) that output around each, over its height
+    pattern: np.ndarray  # (n,) a typical peak
+    standing: np.ndarray  # (n,) the same, in each channel's spread
+    epochs: np.ndarray  # (events, lags) indices into the stretch
+
+    def where(self, chosen: np.ndarray) -> "Events":
+        times, heights, courses, epochs = (
+            each[chosen] for each in (self.times, self.heights, self.courses, self.epochs)
+        )
+        return Events(times, heights, courses, self.pattern, self.standing, epochs)
+
+
+class Stretch:
+    """Samples at a working rate, without the phase lead of the learning path's high-pass."""
+
+    def __init__(self, samples: np.ndarray, rate: float, highpass_hz: float) -> None:
+        step = max(1, round(rate / _WORKING_RATE))
+        samples = samples[: len(samples) // step * step].reshape(-1, step, samples.shape[1]).mean(axis=1)
+        self.rate, self._count = rate / step, len(samples)
+        self.seconds = self._count / self.rate
+        self._length = fft.next_fast_len(self._count + round(self.rate), real=True)
+        self._hz = fft.rfftfreq(self._length, 1 / self.rate)
+        s = 1j * self._hz / (highpass_hz or 1e-9)
+        lag = np.exp(1j * np.angle(1j * (s + 1) * (s * s + s + 1)))  # of a third-order Butterworth
+        self._spectrum = (fft.rfft(samples.T, self._length) * lag).astype(np.complex64)
+
+    def band(self, low_hz: float, high_hz: float, slope: bool = False) -> np.ndarray:
+        gain = 1 / (1 + (self._hz / high_hz) ** 4) * self._hz**4 / (self._hz**4 + low_hz**4)
+        shaped = self._spectrum * (gain * (1j * self._hz if slope else 1)).astype(np.complex64)
+        return fft.irfft(shaped, self._length)[:, : self._count].T.astype(np.float64)
+
+    @cached_property
+    def smooth(self) -> np.ndarray:
+        return self.band(0.5, 30.0)
+
+
+class Search:
+    """One kind's events in one stretch."""
+
+    def __init__(self, stretch: Stretch, kind: Kind, sensors: Sensors) -> None:
+        self._stretch, self._kind, self._sensors = stretch, kind, sensors
+        self._samples = stretch.band(*kind.band_hz, kind.step)
+        covariance = quiet_covariances([self._samples], stretch.rate)[0]
+        self._spread = np.sqrt(np.diag(covariance)) * (sensors.head | sensors.ecg)
+        self._whitener = whitener(covariance, _SEARCH_LOAD * self._spread**2)
+        self._white = self._samples @ self._whitener.T
+        self._reach = round(kind.reach_s * stretch.rate)
+
+    def learn(self, known: Transient | None, fresh: float) -> Mean | None:
+        """The mean of the `known` events and those here. The share `fresh` of the stretch is new."""
+        old = self._unit(known.patterns[0]) if known else None
+        for candidate in self._candidates(old):
+            if (events := self._kind.recognise(candidate, self._sensors)) is None:
+                continue
+            sizes = np.abs(events.heights)
+            sizes = np.minimum(sizes, 1.5 * np.median(sizes))  # large ones are measured better, up to a point
+            weights = np.sign(events.heights) * sizes / sizes.sum()
+            template = np.tensordot(weights, self._stretch.smooth[events.epochs], 1)
+            count = 1 / float(weights @ weights)
+            if known and known.template.shape == template.shape and self._kind.step:
+                template *= np.copysign(1, np.vdot(template, known.template))
+            if known is None or count >= known.count or fresh == 1:
+                return Mean(template, count)
+            if abs(old @ self._unit(events.pattern)) < _SAME:
+                return Mean(known.template, known.count * (1 - fresh) ** 3)  # outvoted before long
+            total = known.count + fresh * count
+            return Mean(
+                known.template + fresh * count / total * (template - known.template), min(total, _MEMORY)
+            )
+        return Mean(known.template, known.count) if known else None
+
+    def _unit(self, pattern: np.ndarray) -> np.ndarray:
+        white = self._whitener @ pattern
+        return white / (np.linalg.norm(white) or 1)
+
+    def _candidates(self, known: np.ndarray | None) -> Iterator[Events]:
+        """The known direction's events, then those of the directions that most large peaks share."""
+        power = np.einsum("tc,tc->t", self._white, self._white)
+        if known is not None and (events := self._along(known, power)):
+            yield events
+        peaks = self._peaks(power, _LEAST_HEIGHT**2)
+        peaks = peaks[np.argsort(-power[peaks])[:_SEEDS]]
+        directions = self._white[peaks] / np.sqrt(power[peaks, None])
+        cosines = directions @ directions.T
+        votes = np.minimum(power[peaks] / np.median(power) - 1, 30)
+        for _ in range(_CANDIDATES):
+            if not (votes > 0).any():
+                return
+            leader = cosines[np.argmax(cosines**4 @ votes * (votes > 0))]
+            if events := self._along((leader**3 * votes) @ directions, power):
+                yield events
+            votes[np.abs(leader) > _LIKENESS] = 0
+
+    def _along(self, direction: np.ndarray, power: np.ndarray) -> Events | None:
+        for _ in range(2):
+            trace = self._white @ (direction / (np.linalg.norm(direction) or 1))
+            spread = max(1.4826 * np.median(np.abs(trace)), 0.02 * trace.std())
+            peaks = self._peaks(np.abs(trace), _LEAST_HEIGHT * spread)
+            peaks = peaks[trace[peaks] ** 2 > _LIKENESS**2 * (power[peaks] - np.median(power))]
+            if not len(peaks):
+                return None
+            peaks = peaks[np.abs(trace[peaks]) > 0.3 * np.quantile(np.abs(trace[peaks]), 0.8)]
+            signs = np.sign(trace[peaks])
+            direction = signs @ self._white[peaks]
+        side = np.sign(signs @ trace[peaks] ** 2)
+        epochs = peaks[:, None] + np.arange(-self._reach, self._reach + 1)
+        pattern = side * signs @ self._samples[peaks] / len(peaks)
+        return Events(
+            peaks / self._stretch.rate,
+            side * trace[peaks] / spread,
+            trace[epochs] / trace[peaks, None],
+            pattern,
+            pattern * reciprocal(self._spread),
+            epochs,
+        )
+
+    def _peaks(self, trace: np.ndarray, least: float) -> np.ndarray:
+        highest = maximum_filter1d(trace, 2 * round(self._kind.apart_s * self._stretch.rate) + 1)
+        inner = slice(self._reach, len(trace) - self._reach)
+        return self._reach + np.flatnonzero((trace == highest)[inner] & (trace[inner] > least))
+
+
+def patterns_of(mean: Mean, kind: Kind, background: Background) -> np.ndarray:
+    """The template's first pattern, and any others that stand above its error, each at its peak."""
+    white = mean.template @ whitener(background.broad, LOAD * background.spread**2).T
+    courses, sizes, _ = np.linalg.svd(white, full_matrices=False)
+    peaks = courses[np.abs(courses).argmax(axis=0), np.arange(len(sizes))]
+    error = np.sqrt(np.count_nonzero(background.spread) / max(mean.count, 1))
+    kept = np.flatnonzero(sizes * np.abs(peaks) > max(_LEAST_PATTERN, error))[: kind.rank]
+    if kind.step:  # its two lobes are alike, and the sign must not flip between looks
+        peaks = np.copysign(peaks, courses[len(courses) // 2 :].sum(axis=0))
+    return (courses * peaks).T[np.union1d(kept, [0])] @ mean.template
+
+
+def design(means: dict[Kind, Mean], background: Background, sensors: Sensors) -> dict[Kind, Transient]:
+    """For each kind, filters that ignore the background and the other kinds."""
+    patterns = {kind: patterns_of(mean, kind, background) for kind, mean in means.items()}
+    variances = background.spread**2
+    # A filter with more channels has more ways to cancel a pattern that is slightly wrong.
+    floor = variances * max(LOAD, (np.count_nonzero(variances) / _FULLY_LOADED) ** 2)
+    designed = {}
+    for kind, own in patterns.items():
+        others = sum(_DUTY * other.T @ other for other in patterns.values() if other is not own)
+        filters = wiener_filters(own, _LARGE**2 * precision(background.broad + others, floor))
+        filters[0] /= filters[0] @ own[0]
+        if kind.step:
+            # What all channels share is the reference's. It is small, and would carry the filter's error far.
+            own = own - np.median(own[:, sensors.head])
+        # An entry no larger than its standard error is mostly brain activity that coincided with the events.
+        sureness = own**2 * reciprocal(own**2 + variances / max(2 * means[kind].count, 1))
+        spread = np.sqrt(filters[0] @ background.broad @ filters[0])
+        designed[kind] = Transient(
+            means[kind].template,
+            means[kind].count,
+            own * sureness * sensors.head,
+            filters,
+            1 / max(spread, 1e-3),
+        )
+    return designed
