@@ -14,6 +14,7 @@ from streamica.units import parse
 
 BIOSIGNALS = ("eeg", "eog", "ecg", "emg")
 SIGNAL = "signal"  # the type of a channel that is to be separated whatever its name
+PASSTHROUGH = "passthrough"  # and of one that is not
 _MEG = ("mag", "grad")  # MNE's types; as a name, "mag" is a compass
 _TIME_OF = (
     r"elapsed|rel\w*|abs\w*|unix|epoch|lsl|utc|local|system|device|host|sample|sampling|recording|date|packet"
@@ -32,7 +33,8 @@ _ROLE = re.compile(
     | (?P<marker> (\w+\s)* ({_MARKER}) (\s\w+)*
         | sti|mk|mrk|trg|ttl|sync|class|target|condition|trial|epoch|subject|session|anomaly|change\s?point )
     | (?P<status> (\w+\s)* ({_STATUS}) (\s\w+)*
-        | digital (\s(ch|channel|in|input|out|output))? | not\sused|unused|reserved|head\s?band\son )""",
+        | digital (\s(ch|channel|in|input|out|output))? | not\sused|unused|reserved|head\s?band\son
+        | {PASSTHROUGH} )""",
     re.VERBOSE,
 )
 _TYPE = re.compile(r"\b((?P<eog>[hvlri]?eog[hvlr]?|[lr]oc)|(?P<ecg>ecg|ekg)|(?P<emg>emg)|(?P<eeg>eeg|exg))\b")

@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from streamica.records import Block, StreamInfo
-from streamica.roles import SIGNAL, classify
+from streamica.roles import PASSTHROUGH, SIGNAL, classify
 
 _PIECE_VALUES = 250_000  # 2 MB stays in cache; a power of two would slow every transposition
 SKIP = "BAD_ACQ_SKIP"  # MNE's annotation for rows that only pad a gap
+MARKERS_OUTSIDE = "Markers from before or after the samples are left out: {}."
 
 
 @dataclass(frozen=True)
@@ -158,18 +160,34 @@ class Recording:
             start += last - first + sum(within.values())
 
 
-def info_of(signals: Iterable[Column], sample_rate: float, name: str = "default") -> StreamInfo:
-    names, units, types = zip(*((c.name, c.unit, c.type) for c in signals), strict=True)
-    # These were chosen, or their values belie their names. The type keeps the engine from passing them by.
-    types = tuple(
-        SIGNAL if role else t for role, t in zip(classify(names, types, units)[0], types, strict=True)
+def info_of(columns: Sequence[Column], sample_rate: float, name: str = "default") -> StreamInfo:
+    """A stream of these columns, with types that make the engine separate just those that have no role."""
+    names, units = tuple(c.name for c in columns), tuple("" if c.is_trigger else c.unit for c in columns)
+    types = tuple("stim" if c.is_trigger else c.type for c in columns)
+    # Some were chosen, or their values belie their names. What passes through depends on how many are EEG.
+    for _ in range(2):
+        types = tuple(
+            kind if bool(role) == bool(column.role) else PASSTHROUGH if column.role else SIGNAL
+            for column, kind, role in zip(columns, types, classify(names, types, units)[0], strict=True)
+        )
+    places = tuple(c.position or () for c in columns)
+    return StreamInfo(
+        names,
+        sample_rate,
+        name,
+        units if any(units) else (),
+        types if any(types) else (),
+        places if any(places) else (),
     )
-    return StreamInfo(names, sample_rate, name, units if any(units) else (), types if any(types) else ())
 
 
 def columns_of(info: StreamInfo) -> tuple[Column, ...]:
     blank = ("",) * len(info.channels)
-    return tuple(map(Column, info.channels, info.units or blank, info.types or blank))
+    columns = map(Column, info.channels, info.units or blank, info.types or blank)
+    return tuple(
+        replace(column, position=(place[0], place[1], place[2])) if place else column
+        for column, place in zip_longest(columns, info.positions)
+    )
 
 
 def piece_rows(columns: int) -> int:

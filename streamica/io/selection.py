@@ -10,6 +10,7 @@ from typing import Any
 from streamica.errors import InputError
 from streamica.io.recording import Column
 from streamica.io.roles import by_name
+from streamica.settings import MAX_CHANNELS
 
 _NAMED_ROLES = ("time", "counter", "marker")  # name a column that has no name, so that it keeps its role
 
@@ -43,6 +44,17 @@ def renamed(source: str, columns: Sequence[Column], names: Sequence[str], are_ch
     if uses > 1:
         raise InputError(f"--names would give {source} two columns called {name!r}. Make each name differ.")
     return result
+
+
+def carried(columns: Sequence[Column]) -> list[int]:
+    """Which columns a stream keeps: its signals, and what passes through as numbers at their rate."""
+    signals = [index for index, column in enumerate(columns) if not column.role]
+    others = [
+        index
+        for index, column in enumerate(columns)
+        if column.role not in ("", "not selected", "empty") and not (column.is_text or column.rate)
+    ]
+    return sorted(signals + others[: max(MAX_CHANNELS - len(signals), 0)])
 
 
 def _with_unique_names(columns: Sequence[Column]) -> list[Column]:

@@ -64,7 +64,8 @@ def take(blocks, count):
 def channels_are_described_and_chosen():
     _devices = device(), device("bare", [""] * 3, rate=0)
     info, _ = open_lsl("Ann's EEG")
-    assert info == StreamInfo(("Fp1", "<Fp2>", "Cz"), RATE, "Ann's EEG", ("microvolts",) * 3, ("eeg",) * 3)
+    units, types = ("microvolts",) * 3 + ("",), ("eeg",) * 3 + ("stim",)
+    assert info == StreamInfo(tuple(LABELS), RATE, "Ann's EEG", units, types)
     info, _ = open_lsl("bare", channels=["2-3"], sample_rate=50)
     assert (info.channels, info.sample_rate) == (("ch2", "ch3"), 50)
 
@@ -170,7 +171,7 @@ def the_streams_type_and_scaling_factor_are_used():
         )
     outlet = pylsl.StreamOutlet(described)
     info, blocks = open_lsl("raw")
-    assert (info.channels, info.types) == (("E1", "E2"), ("eeg", "eeg"))
+    assert (info.channels, info.types) == (("E1", "E2", "Counter"), ("eeg", "eeg", ""))
     outlet.push_chunk([[7, 7, 7]])
     assert take(blocks, 1)[1] == 3.5
     _outlets = Outlets(StreamInfo(("Fp1", "Cz"), RATE, "untyped"), cleaned=True, sources=False)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from streamica.errors import import_extra
 from streamica.io.clock import fit_clock
-from streamica.io.lsl_channels import KEYS, lsl_columns
-from streamica.io.recording import Annotation, Column, Recording
+from streamica.io.lsl_channels import KEYS, lsl_columns, marker_text
+from streamica.io.recording import MARKERS_OUTSIDE, Annotation, Column, Recording
 from streamica.io.selection import choose_stream
 
 Stream = dict[str, Any]
@@ -48,7 +49,7 @@ def open_xdf(path: Path, wanted: str | None) -> Recording:
         expected_rows=len(times),
         annotations=annotations,
         notes=tuple(notes),
-        omissions=[f"Markers from before or after the samples are left out: {outside}."] * bool(outside),
+        omissions=[MARKERS_OUTSIDE.format(outside)] * bool(outside),
     )
 
 
@@ -65,9 +66,8 @@ def _markers(stream: Stream) -> Iterator[tuple[float, str]]:
         times, rows = (clock.smoothed(times) if clock else times)[starts], rows[starts]
     at_rest = {"", "0", "nan"} if is_regular else {""}
     for time, row in zip(times.tolist(), rows, strict=True):
-        cells = [cell.strip() if isinstance(cell, str) else f"{cell:.15g}" for cell in row]
-        if not at_rest.issuperset(cells):
-            yield time, " ".join(filter(None, cells))
+        if not at_rest.issuperset(marker_text([cell]) for cell in row):
+            yield time, marker_text(row)
 
 
 def _placed(
@@ -100,7 +100,7 @@ def _columns(stream: Stream) -> tuple[list[Column], list[float]]:
     count = int(_entry(stream, "channel_count"))
     described = (_child(_child(stream["info"], "desc"), "channels") or {}).get("channel", [])
     channels = [
-        {key: _child(channel, key) or "" for key in KEYS}
+        {key: reduce(_child, key.split("/"), channel) or "" for key in KEYS}
         for channel in (described if len(described) == count else [None] * count)
     ]
     return lsl_columns(channels, _entry(stream, "type"), _entry(stream, "channel_format").startswith("int"))

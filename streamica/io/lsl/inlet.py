@@ -4,15 +4,17 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from streamica.errors import InputError, StreamicaError, import_extra
 from streamica.io.clock import Clock
+from streamica.io.lsl.marker_inlet import MarkerInlet, with_markers
 from streamica.io.lsl_channels import KEYS, lsl_columns
 from streamica.io.recording import Column, info_of
-from streamica.io.selection import choose_columns
+from streamica.io.selection import carried, choose_columns
 from streamica.records import Block, StreamInfo
 
 _POLL_S = 0.2
@@ -34,21 +36,25 @@ def open_lsl(
     channels: Sequence[str] = (),
     sample_rate: float | None = None,
     stop: threading.Event | None = None,
+    markers: Sequence[str] = (),
 ) -> tuple[StreamInfo, Iterator[Block]]:
     """Wait for the stream with this name or source id. Its blocks go on until `stop` is set.
 
     Silence gives empty blocks, and lost samples a jump in `Block.start`. Timestamps are the device's own,
-    moved to this machine's LSL clock.
+    moved to this machine's LSL clock. `markers` names the marker streams to take in too.
     """
-    device = _Device(name, stop or threading.Event())
+    stop = stop or threading.Event()
+    inlets = [MarkerInlet(marker_stream, stop) for marker_stream in markers]
+    device = _Device(name, stop)
     described = device.connect()
     columns, scales = _columns(described)
     columns = choose_columns(f"the LSL stream {name!r}", columns, channels)
-    chosen = [number for number, column in enumerate(columns) if not column.role]
+    chosen = carried(columns)
     if not (rate := sample_rate or described.nominal_srate()):
         raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
     info = info_of([columns[number] for number in chosen], rate, name.replace("/", "-"))
-    return info, device.blocks(chosen, np.array(scales)[chosen], _Timeline(rate))
+    blocks = device.blocks(chosen, np.array(scales)[chosen], _Timeline(rate))
+    return info, with_markers(blocks, inlets, rate) if inlets else blocks
 
 
 class _Timeline:
@@ -184,10 +190,14 @@ class _Device:
         return True
 
 
+def _text_at(element: Any, path: str) -> str:
+    return reduce(lambda parent, name: parent.child(name), path.split("/"), element).child_value()
+
+
 def _columns(described: Any) -> tuple[list[Column], list[float]]:
     channels = []
     channel = described.desc().child("channels").child("channel")
     for _ in range(described.channel_count()):
-        channels.append({key: channel.child_value(key) for key in KEYS})
+        channels.append({key: _text_at(channel, key) for key in KEYS})
         channel = channel.next_sibling("channel")
     return lsl_columns(channels, described.type(), described.channel_format() >= _FIRST_INTEGER_FORMAT)
