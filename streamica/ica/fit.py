@@ -13,7 +13,7 @@ from streamica.ica.jacobi.rotation import Sweeps, off_the_saddle, rotate
 from streamica.ica.jacobi.window_moments import Moments
 from streamica.ica.likelihood.climb import TOLERANCE, Climbed, Evidence, climb, cost
 from streamica.ica.outliers import whiten_without_glitches
-from streamica.ica.rank import whiten_sources
+from streamica.ica.rank import is_coarse, whiten_sources
 from streamica.ica.spectra import CELL, frame_length, spectra
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, nearest_rotation, whiten
@@ -77,7 +77,9 @@ def fit_jacobi(
         )
     sweeps = Sweeps(contrast, method, robust, coarse=refine, min_angle=min_angle, most=max_sweeps)
     frame = frame_length(signals) if robust or refine else 0
-    return fit_white(whitening, signals, sweeps, max_steps if refine else 0, start, frame, indices)
+    return fit_white(
+        whitening, signals, sweeps, max_steps if refine else 0, start, frame, indices, is_coarse(samples)
+    )
 
 
 def fit_white(
@@ -88,12 +90,14 @@ def fit_white(
     start: np.ndarray | None,
     frame: int,
     indices: np.ndarray,
+    coarse: bool,
     moments: Moments | None = None,
 ) -> Fit:
     """Separate float32 `signals` (k, samples), which `whitening` gave: sweeps, then likelihood steps.
 
     Cells are cut from frames of this length, if it is not 0. The samples' `indices` show where some
-    are missing. A stream gives the `moments` that it has kept.
+    are missing, and `coarse` is what `is_coarse` says of them.
+    A stream gives the `moments` that it has kept.
     """
     count = len(signals)
     cells = spectra(signals, frame, indices)[0] if frame and (max_steps or not moments) else None
@@ -113,7 +117,7 @@ def fit_white(
             rotated.largest_angle,
             quality,
         )
-    evidence = Evidence(signals, cells, moments, whitening.sensor_axes)
+    evidence = Evidence(signals, cells, moments, whitening.sensor_axes, coarse)
     earlier = None if start is None else start @ whitening.dewhitener
     best = _best_climb(evidence, rotated.rows, earlier, max_steps)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:

@@ -75,12 +75,20 @@ def rounding_steps(samples: np.ndarray) -> np.ndarray:
     for channel, values in enumerate(samples.T):
         gaps = np.sort(np.diff(np.unique(values)))[:32].astype(np.float64)
         for step in (
-            gaps[0] / np.arange(1, 5) if len(gaps) >= 4 else ()
+            gaps[0] / np.arange(1, 5) if len(gaps) >= 2 else ()
         ):  # few values may skip every neighbour
             if np.abs(gaps / step - np.round(gaps / step)).max() < 0.05:
                 steps[channel] = step
                 break
     return steps
+
+
+def is_coarse(samples: np.ndarray) -> bool:
+    """Whether some channel of these unfiltered `samples` swings over only a few steps of its converter."""
+    part = samples[-256:]
+    values = 1 + np.count_nonzero(np.diff(np.sort(part, axis=0), axis=0), axis=0)
+    few = values < len(part) // 6
+    return bool(few.any() and rounding_steps(samples[-EXCERPT:, few]).any())
 
 
 def _above_rounding(
@@ -141,7 +149,7 @@ def _above_sensor_noise(
         # A random mixing leaves m directions behind a gap g with a chance of about g to the -m²/2.
         apart = gap > _SLACKS[0] and floor**2 / 2 * math.log(gap) > -math.log(_CHANCE_GAP)
         # The noise of n channels can level n covariances, and with few samples a slope passes for level.
-        wide, measured = floor * (floor + 1) >= 4 * full, samples > _AMPLE * floor
+        wide, measured = floor * (floor + 1) >= 4 * full, samples > _AMPLE * floor or floor > _AMPLE
         if not count or apart + wide + measured < 2:
             return None
         shares = (patterns @ axes[:, count:]) ** 2

@@ -67,5 +67,7 @@ def _solver_state(stored: dict[str, np.ndarray], unmixing: np.ndarray, mixing: n
     over_channels, anchors, curvature, shapes = np.split(old, [width, 2 * width, 2 * width + 1], axis=1)
     products = (over_channels + (curvature * unmixing - anchors) @ covariance) @ unmixing.T
     sums = np.hstack([products, np.repeat(curvature, count, axis=1), shapes[:, :-1]])
-    scores = Scores(stored["blends"], np.empty((count, 0), np.float32), np.empty(0, np.float32))
+    scores = Scores(
+        stored["blends"], np.empty((count, 0), np.float32), np.empty(0, np.float32), np.ones(count)
+    )
     return replace(state, scores=scores, dispersion=np.ones(count), sums=WindowSums(sums, covariance, mixing))

@@ -44,6 +44,7 @@ class WindowSamples(_Contiguous):
     whitener: np.ndarray
     dewhitener: np.ndarray
     frame: int  # the length of its cells' frames; 0 for no cells
+    coarse: bool  # the raw channels take few values
     after_change: bool = False  # the previous model is of another mixing
 
 

@@ -12,6 +12,8 @@ class Scores:
     coefficients: np.ndarray  # (k, shapes) of each score function
     spectra: np.ndarray  # (k, bands); no bands where the order of the samples tells nothing
     band_weights: np.ndarray  # (bands,)
+    sample_weights: np.ndarray  # (k,) the share of each one's samples that count as independent
+    smooth: bool = False  # the channels take so few values that a sharp score would only find their grid
 
     @property
     def frame(self) -> int:

@@ -30,7 +30,9 @@ INFO = StreamInfo(("a", "b", "c"), 250.0, "eeg", units=("uV",) * 3)
 
 def checkpoint(version=1, info=INFO):
     unmixing = np.random.default_rng(version).normal(size=(2, 3))
-    resume = SolverState(9, scores=Scores(unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4")))
+    resume = SolverState(
+        9, scores=Scores(unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4"), np.ones(2))
+    )
     model = Model(
         version,
         500,

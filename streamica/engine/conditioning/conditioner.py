@@ -22,6 +22,7 @@ _REMEMBERED_S = 5.0  # as far back as a change is traced
 # In periods of the high-pass corner, over each of which an echo falls 23-fold.
 _SETTLE_PERIODS = 6
 _RINGING_PERIODS = 2
+_LEVEL = 256  # samples, over which a step must last
 
 
 def remembered_samples(info: StreamInfo) -> int:
@@ -176,7 +177,10 @@ class Conditioner:
         samples = chunk.samples - self._offset
         for row in resumed if self.highpassed else ():
             step = chunk.samples[row] - (chunk.samples[row - 1] if row else self._last_kept)
-            if np.sum(np.square(judge.all_rows @ step)) > 2 * radius_limit(len(judge.whitener)):
+            earlier = chunk.samples[max(0, row - _LEVEL) : row] if row else self._sound_raw[-_LEVEL:]
+            shift = chunk.samples[row : row + _LEVEL].mean(axis=0) - earlier.mean(axis=0)
+            sizes = np.sum(np.square(judge.all_rows @ np.column_stack([step, shift])), axis=0)
+            if sizes.min() > 2 * radius_limit(len(judge.whitener)):
                 samples[row:] -= step
                 self._offset = self._offset + step
         return chunk, samples
@@ -188,7 +192,7 @@ class Conditioner:
         values = values[np.isfinite(values).all(axis=1)]
         if values.size:
             self._start_at(values, fresh)
-            self._last[fresh] = self._offset[fresh]
+            self._last[fresh] = self._last_kept[fresh]
             self._begun |= fresh
             for chunk in self._waiting:
                 chunk.samples[:, fresh] = self._offset[fresh]
@@ -196,8 +200,10 @@ class Conditioner:
 
     def _start_at(self, values: np.ndarray, channels: np.ndarray | slice) -> None:
         """Take the level of these channels' `values` off, so that it does not ring in the filter."""
-        # One typical sample. Medians channel by channel would not lie in the signal's subspace.
-        ranks = values.argsort(axis=0).argsort(axis=0)
-        typical = values[np.abs(ranks - len(values) // 2).sum(axis=1).argmin()]
-        self._last_kept[channels] = self._offset[channels] = typical
+        # The mean of the typical samples. Medians channel by channel would not lie in the signal's subspace.
+        distances = np.abs(values - np.median(values, axis=0))
+        oddness = (distances / (np.median(distances, axis=0) + 1e-300)).max(axis=1)
+        typical = values[np.argsort(oddness)[: 1 + 3 * len(values) // 4]]
+        self._last_kept[channels] = typical[0]
+        self._offset[channels] = typical[0] + (typical - typical[0]).mean(axis=0)
         self._filters.reset(channels)

@@ -13,7 +13,7 @@ from streamica.engine.window.resting import RestingSources
 from streamica.engine.window.slabs import Window
 from streamica.engine.window.whitening import SlidingWhitening, out_of_reach
 from streamica.ica.projection import project
-from streamica.ica.rank import EXCERPT
+from streamica.ica.rank import EXCERPT, is_coarse
 from streamica.ica.spectra import frame_length
 from streamica.ica.whitening import Whitening
 from streamica.records import Model, Snapshot
@@ -37,6 +37,7 @@ class Statistics:
         self.fitted = False  # the latest model belongs to this window
         self._window, self._settings, self._policy = window, settings, policy
         self._whitening = SlidingWhitening(window, conditioner, settings)
+        self._conditioner = conditioner
         self._moments = SlidingMoments(window, settings.refine)
         self._likelihood: SlidingLikelihood | None = None
         self._resting = RestingSources(window)
@@ -150,8 +151,9 @@ class Statistics:
                 0 if self._settings.as_published else frame_length(signals) or self._frame * self.fitted
             )
             moments = self._moments.sums(whitening, whitening.mean, self._frame)
+        coarse = is_coarse(self._conditioner.latest_raw()[:, self._used])
         samples = WindowSamples(
-            signals, indices, whitening.whitener, whitening.dewhitener, self._frame, changed
+            signals, indices, whitening.whitener, whitening.dewhitener, self._frame, coarse, changed
         )
         summary = replace(summary, generation=self._generation)
         return replace(blank, route="samples", window=summary, samples=samples, moments=moments)

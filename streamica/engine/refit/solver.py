@@ -72,10 +72,11 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int) -> Model:
         quality = quality[order]
         if scores and dispersion is not None:
             coefficients = mirror_coefficients(scores.coefficients[order], identity.signs)
-            scores, dispersion = (
-                Scores(coefficients, scores.spectra[order], scores.band_weights),
-                dispersion[order],
+            weights = scores.sample_weights[order]
+            scores = replace(
+                scores, coefficients=coefficients, spectra=scores.spectra[order], sample_weights=weights
             )
+            dispersion = dispersion[order]
     spreads = None
     if previous and not window.young:
         spreads = steady_spreads(
@@ -126,7 +127,15 @@ def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
         moments = Moments.of_sums(snapshot.moments).over(whitener) if snapshot.moments else None
         steps = max_steps * settings.refine
         fit = fit_white(
-            whitening, samples.signals, sweeps, steps, start, samples.frame, samples.indices, moments
+            whitening,
+            samples.signals,
+            sweeps,
+            steps,
+            start,
+            samples.frame,
+            samples.indices,
+            samples.coarse,
+            moments,
         )
     return _Answer(fit.unmixing, fit.quality_db, fit.scores, fit.dispersion)
 

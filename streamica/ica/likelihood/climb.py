@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -26,7 +26,9 @@ from streamica.ica.threads import in_halves
 from streamica.records.solver_state import Scores
 
 _PARTS = 16  # of the samples, between which the gradient's scatter is measured
-_WEIGHING_STEPS = 3  # after these the bands keep their weights, so that the steps climb one function
+_WEIGHING_STEPS = (
+    3  # after these the bands and the samples keep their weights, so that the steps climb one function
+)
 _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a score function
 _SHORTEST_RETRY = 1e-3
@@ -47,6 +49,7 @@ class Evidence:
     cells: np.ndarray  # (k, frames, CELL, bands), with no bands if the order of the samples tells nothing
     moments: Moments
     sensor_axes: np.ndarray
+    coarse: bool  # the channels take few values
 
     def thinned(self, most: int) -> "Evidence":
         """At most so many samples, from all over."""
@@ -55,7 +58,7 @@ class Evidence:
             return self
         frames = spread_evenly(max(1, self.cells.shape[1] * most // length), self.cells.shape[1])
         signals = self.signals.take(spread_evenly(most, length), axis=1)
-        return Evidence(signals, self.cells.take(frames, axis=1), self.moments, self.sensor_axes)
+        return replace(self, signals=signals, cells=self.cells.take(frames, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,38 +75,13 @@ class Climbed:
 
 def climb(evidence: Evidence, rows: np.ndarray, max_steps: int) -> Climbed:
     """Climb the likelihood of `rows @ evidence.signals`."""
-    signals, cells = evidence.signals, evidence.cells
-    count, length = signals.shape
+    count, length = evidence.signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     base, step, base_gradient = rows, np.zeros((count, count)), np.zeros((count, count))
-    base_curvature, information = np.ones((count, count)), np.full(count, 2.0)
-    residual, slow, frame = np.inf, False, CELL * cells.shape[3]
-    parts = min(_PARTS, max(1, cells.shape[1] // 4)) if frame else 1
-    spectra, weights = np.empty((count, 0), np.float32), np.empty(0, np.float32)
-    dispersion, tolerance = np.ones(count), TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
+    base_curvature, residual, slow = np.ones((count, count)), np.inf, False
+    surface, tolerance = _Surface(evidence, rows), TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
     for steps in range(1, max_steps + 1):
-        if frame and steps == 1:
-            spectra = plain_spectra(_outputs(rows, evidence.thinned(8 * _RUN).cells))
-        if frame and steps <= _WEIGHING_STEPS:
-            weights = band_weights(*evidence.moments.by_range(rows), frame)
-        if not slow or steps % _STEPS_A_SCORE == 0:
-            enough = length if slow else _SCORE_EVIDENCE / max(np.sort(information)[count // 2] - 1, 0.1)
-            shape_sums = _sum_over_outputs(signals, rows, enough, 1, SHAPE_SUMS, add_shape_sums)[0][0]
-            scores, information = fit_scores(shape_sums, spectra, weights, length)
-        # The first step has so far to go that a part of the samples shows the way.
-        used = max(enough, length / 3) if steps == 1 < max_steps and not frame else length
-        products = _score_products(signals, rows, scores.coefficients, used, parts)
-        slopes = np.maximum(mean_slopes(shape_sums, scores.coefficients), products.sum(axis=0).diagonal())
-        curvature = np.repeat(slopes[:, None], count, axis=1)
-        if frame:
-            spectra = _add_cells(products, curvature, cells, rows, spectra, weights)
-        gradient, curvature = relative_gradient(
-            products.sum(axis=0),
-            curvature,
-            rows @ rows.T,
-            rows @ evidence.sensor_axes,
-            prior_weight(count, length),
-        )
+        gradient, curvature = surface.slope(rows, steps, slow, hurried=steps == 1 < max_steps)
         descent, ascent = -np.vdot(step, base_gradient), np.vdot(step, gradient)
         if ascent > descent > 0 and np.abs(step).max() > _SHORTEST_RETRY:
             # By the trapezoid rule the step lost likelihood. Try again where its slope crosses zero.
@@ -111,20 +89,10 @@ def climb(evidence: Evidence, rows: np.ndarray, max_steps: int) -> Climbed:
             rows = _moved(base, step)
             continue
         newton = solve_pairs(gradient, curvature)
-        dispersion = (
-            dispersion_of(products, np.full(parts, length / parts), curvature, length)
-            if frame
-            else dispersion
-        )
         before, residual = residual, length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
-        residual /= dispersion.mean()
         # Where sources are independent, Newton converges at once and older steps would only mislead.
         # So would steps that were taken under other scores.
-        if (
-            slow
-            and ascent + descent > 0
-            and np.abs(curvature / base_curvature - 1).mean(axis=1).max() < _SETTLED_SCORES
-        ):
+        if slow and ascent + descent > 0 and _largest_change(curvature, base_curvature) < _SETTLED_SCORES:
             history.append((step, gradient - base_gradient))
         else:
             history.clear()
@@ -133,9 +101,69 @@ def climb(evidence: Evidence, rows: np.ndarray, max_steps: int) -> Climbed:
         base, base_gradient, base_curvature, rows = rows, gradient, curvature, _moved(rows, step)
         if steps > 1 and residual < (tolerance / 10 if slow else tolerance):
             break
-    scores, information = fit_scores(shape_sums, spectra, weights, length)
-    quality = score_quality_db(scores, information, shape_sums, base_curvature, dispersion, length)
-    return Climbed(rows, steps, residual, quality, scores, dispersion)
+    return Climbed(rows, steps, residual, *surface.assess(base_curvature))
+
+
+class _Surface:
+    """The likelihood's slope at given rows, under scores that follow them."""
+
+    def __init__(self, evidence: Evidence, rows: np.ndarray) -> None:
+        count, frames, _, bands = evidence.cells.shape
+        self._evidence, self._length = evidence, evidence.signals.shape[1]
+        parts = min(_PARTS, max(1, frames // 4))
+        self._sizes, self._information = np.full(parts, self._length / parts), np.full(count, 2.0)
+        spectra, weights = np.empty((count, 0), np.float32), np.ones(count)
+        if bands:
+            spectra = plain_spectra(_outputs(rows, evidence.thinned(8 * _RUN).cells))
+            weights = sample_weights(spectra)
+        self._scores = Scores(spectra, spectra, np.ones(bands, np.float32), weights, evidence.coarse)
+
+    def slope(self, rows: np.ndarray, steps: int, slow: bool, hurried: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient and the curvature. A `hurried` step has so far to go that a part of the samples do."""
+        evidence, scores, length, count = self._evidence, self._scores, self._length, len(rows)
+        enough = length if slow else _SCORE_EVIDENCE / max(np.sort(self._information)[count // 2] - 1, 0.1)
+        if not slow or steps % _STEPS_A_SCORE == 0:
+            self._shapes = _sum_over_outputs(evidence.signals, rows, enough, 1, SHAPE_SUMS, add_shape_sums)[
+                0
+            ][0]
+            scores, self._information = fit_scores(scores, self._shapes, length)
+        used = max(enough, length / 3) if hurried and not scores.frame else length
+        products = _score_products(evidence.signals, rows, scores.coefficients, used, len(self._sizes))
+        slopes = np.maximum(mean_slopes(self._shapes, scores.coefficients), products.sum(axis=0).diagonal())
+        curvature = np.repeat(slopes[:, None], count, axis=1)
+        if scores.frame:
+            if steps <= _WEIGHING_STEPS:
+                scores = self._weighed(scores, rows, products, curvature)
+            scores = replace(scores, spectra=_add_cells(products, curvature, evidence.cells, rows, scores))
+        self._scores, self._products = scores, products
+        loadings, prior = rows @ evidence.sensor_axes, prior_weight(count, length)
+        return relative_gradient(products.sum(axis=0), curvature, rows @ rows.T, loadings, prior)
+
+    def assess(self, curvature: np.ndarray) -> tuple[np.ndarray, Scores, np.ndarray]:
+        """Each component's quality at the last `slope`, its scores, and its gradient's dispersion."""
+        scores, length, dispersion = self._scores, self._length, np.ones(len(curvature))
+        if scores.frame:
+            dispersion = dispersion_of(self._products, self._sizes, curvature, length)
+        quality = score_quality_db(scores, self._information, self._shapes, curvature, dispersion, length)
+        return quality, scores, dispersion
+
+    def _weighed(
+        self, scores: Scores, rows: np.ndarray, products: np.ndarray, curvature: np.ndarray
+    ) -> Scores:
+        """Weigh the bands anew, and the samples' `products` and `curvature` down by their scatter."""
+        shares = 1 / dispersion_of(products, self._sizes, curvature, self._length)[:, None]
+        products *= shares
+        curvature *= shares
+        return replace(
+            scores,
+            coefficients=scores.coefficients * shares.astype(np.float32),
+            band_weights=band_weights(*self._evidence.moments.by_range(rows), scores.frame),
+            sample_weights=scores.sample_weights * shares[:, 0],
+        )
+
+
+def _largest_change(curvature: np.ndarray, before: np.ndarray) -> float:
+    return float(np.abs(curvature / before - 1).mean(axis=1).max())
 
 
 def _moved(rows: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -152,11 +180,11 @@ def _add_cells(
     curvature: np.ndarray,
     cells: np.ndarray,
     rows: np.ndarray,
-    spectra: np.ndarray,
-    weights: np.ndarray,
+    scores: Scores,
 ) -> np.ndarray:
     """Add the cells' means to `products` (parts, k, k) and `curvature`. Returns the next spectra."""
     (count, frames, _, bands), parts = cells.shape, len(products)
+    spectra, weights = scores.spectra, scores.band_weights
     run = max(1, min(_RUN // bands, frames // parts))
 
     def sums_of(firsts: range) -> np.ndarray:
@@ -213,7 +241,7 @@ def cost(evidence: Evidence, rows: np.ndarray, scores: Scores, samples: int) -> 
     prior = prior_weight(len(rows), samples) / 4 * np.sum(np.square(np.square(rows @ evidence.sensor_axes)))
     own = entropies(rows.astype(np.float32) @ evidence.signals)
     if scores.frame:
-        own *= sample_weights(scores.spectra).mean()
+        own *= scores.sample_weights.mean()
         own += cell_costs(_outputs(rows, evidence.cells), scores.band_weights)
     return float(own.sum() - np.linalg.slogdet(rows)[1] - prior)
 

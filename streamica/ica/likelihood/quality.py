@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.likelihood.cell_variances import sample_weights
 from streamica.ica.likelihood.score_functions import broad_information
 from streamica.ica.quality import to_db
 from streamica.records.solver_state import Scores
@@ -26,7 +25,7 @@ def score_quality_db(
     samples: int,
 ) -> np.ndarray:
     """For a likelihood fit: the Cramér-Rao bound, widened by the `dispersion` of the gradient."""
-    weights = sample_weights(scores.spectra) if scores.frame else np.ones(len(information))
+    weights = scores.sample_weights
     shape_sums = np.ascontiguousarray(shape_sums)
     return _score_quality_db(
         information, shape_sums, weights, curvature, dispersion, len(scores.band_weights), samples

@@ -110,10 +110,11 @@ def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def fit_coefficients(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_coefficients(sums: np.ndarray, samples: int, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more.
 
-    `sums` may cover only a part of the `samples` that the components were fitted to.
+    `sums` may cover only a part of the `samples` that the components were fitted to. If `smooth`, only
+    the plain shapes are used.
     """
     count = sums[0, _SLOPES]
     # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
@@ -124,7 +125,7 @@ def fit_coefficients(sums: np.ndarray, samples: int) -> tuple[np.ndarray, np.nda
     coefficients = np.empty(full.shape, np.float32)
     for row in range(len(sums)):
         gain = information[row] - plain_information[row]
-        doubt = (_DOUBT * chance / max(gain, _DOUBT * chance)) ** 2
+        doubt = 1.0 if smooth else (_DOUBT * chance / max(gain, _DOUBT * chance)) ** 2
         information[row] -= doubt * gain
         for shape in range(SHAPES):
             coefficients[row, shape] = full[row, shape] + doubt * (plain[row, shape] - full[row, shape])

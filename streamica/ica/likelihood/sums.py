@@ -3,12 +3,13 @@
 Sums have a row for each component: Σ ψp yq, then Σ ψp' yq², then what the next scores are fitted to.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.likelihood.cell_variances import add_cell_sums, sample_weights, spectra_from
+from streamica.ica.likelihood.cell_variances import add_cell_sums, spectra_from
 from streamica.ica.likelihood.score_functions import (
     SHAPE_SUMS,
     add_shape_sums,
@@ -44,25 +45,26 @@ def parts_of(sums: np.ndarray) -> Parts:
     )
 
 
-def fit_scores(
-    shapes: np.ndarray, spectra: np.ndarray, band_weights: np.ndarray, samples: int
-) -> tuple[Scores, np.ndarray]:
-    """The scores, and each component's Fisher information from its distribution alone.
+def fit_scores(scores: Scores, shapes: np.ndarray, samples: int) -> tuple[Scores, np.ndarray]:
+    """`scores` with new coefficients; and each component's Fisher information from its distribution alone.
 
     Beside cells, a sample's score keeps only its departure from a Gaussian's, and counts by its weight.
     """
-    coefficients, information = fit_coefficients(np.ascontiguousarray(shapes), samples)
-    if len(band_weights):
+    coefficients, information = fit_coefficients(np.ascontiguousarray(shapes), samples, scores.smooth)
+    if scores.frame:
         coefficients[:, 0] -= 1
-        coefficients *= sample_weights(spectra)[:, None]
-    return Scores(coefficients, spectra, band_weights), information
+        coefficients *= scores.sample_weights[:, None]
+    return Scores(
+        coefficients, scores.spectra, scores.band_weights, scores.sample_weights, scores.smooth
+    ), information
 
 
 def refit_scores(sums: np.ndarray, scores: Scores, samples: int) -> tuple[Scores, np.ndarray]:
     """`fit_scores` for sums that were taken with `scores`."""
     _, _, shapes, power = parts_of(sums)
-    spectra = spectra_from(power) if scores.frame and power[0, 0] else scores.spectra
-    return fit_scores(shapes, spectra, scores.band_weights, samples)
+    if scores.frame and power[0, 0]:
+        scores = replace(scores, spectra=spectra_from(power))
+    return fit_scores(scores, shapes, samples)
 
 
 def add_sums(sums: np.ndarray, outputs: np.ndarray, cells: np.ndarray, scores: Scores) -> None:
