@@ -22,6 +22,7 @@ from streamica.records.solver_state import Scores
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
 
+_SAME_PEAK = 0.9  # the correlation that every row must have with one of the others
 _CLEAR_GAIN = 0.002  # nats a component, for which an earlier answer is given up
 
 
@@ -92,12 +93,13 @@ def fit_white(
     indices: np.ndarray,
     coarse: bool,
     moments: Moments | None = None,
+    contest: bool = False,
 ) -> Fit:
     """Separate float32 `signals` (k, samples), which `whitening` gave: sweeps, then likelihood steps.
 
-    Cells are cut from frames of this length, if it is not 0. The samples' `indices` show where some
-    are missing, and `coarse` is what `is_coarse` says of them.
-    A stream gives the `moments` that it has kept.
+    Cells are cut from frames of this length, if it is not 0. The samples' `indices` show where some are
+    missing, and `coarse` is what `is_coarse` says of them. A stream gives the `moments` that it has kept,
+    and asks for a `contest` once its window is full.
     """
     count = len(signals)
     cells = spectra(signals, frame, indices)[0] if frame and (max_steps or not moments) else None
@@ -119,24 +121,29 @@ def fit_white(
         )
     evidence = Evidence(signals, cells, moments, whitening.sensor_axes, coarse)
     earlier = None if start is None else start @ whitening.dewhitener
-    best = _best_climb(evidence, rotated.rows, earlier, max_steps)
+    best = _best_climb(evidence, rotated.rows, earlier, max_steps, contest or not moments.tiles)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:
-        best = _best_climb(evidence, turned, best.rows, max_steps)
+        best = _best_climb(evidence, turned, best.rows, max_steps, contest=True)
     outcome = rotated.sweeps + best.steps, best.residual < TOLERANCE, best.residual, best.quality_db
     return _fit(whitening, best.rows, *outcome, best.scores, best.dispersion)
 
 
 def _best_climb(
-    evidence: Evidence, rotated: np.ndarray, earlier: np.ndarray | None, max_steps: int
+    evidence: Evidence, rotated: np.ndarray, earlier: np.ndarray | None, max_steps: int, contest: bool
 ) -> Climbed:
-    """An earlier answer is nearer the likelihood's peak than Jacobi's, unless that has found another."""
+    """Climb from the sweeps' answer; or from an `earlier` one on the same peak, which is nearer its top.
+
+    In a `contest`, the earlier one is given up only for a peak that proves higher.
+    """
     count, length = evidence.signals.shape
     if earlier is None or earlier.shape != rotated.shape or np.linalg.cond(earlier) > 1e3:
         return climb(evidence, rotated, max_steps)
     earlier = earlier / np.linalg.norm(earlier, axis=1, keepdims=True)
+    if np.abs(earlier @ rotated.T).max(axis=1).min() > _SAME_PEAK:
+        return climb(evidence, earlier, max_steps)
+    if not contest:
+        return climb(evidence, rotated, max_steps)
     best = climb(evidence, earlier, max_steps)
-    if np.abs(earlier @ rotated.T).max(axis=1).min() > 0.9:
-        return best
     # The rival seldom wins, so it first has to on a part of the samples.
     trial = evidence.thinned(2000 + 100 * count)
     rival = climb(trial, rotated, max_steps)

@@ -125,7 +125,7 @@ def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     else:
         sweeps = Sweeps(contrast_from(settings.contrast), robust=settings.robust, coarse=settings.refine)
         moments = Moments.of_sums(snapshot.moments).over(whitener) if snapshot.moments else None
-        steps = max_steps * settings.refine
+        steps, contest = max_steps * settings.refine, bool(snapshot.window and snapshot.window.full)
         fit = fit_white(
             whitening,
             samples.signals,
@@ -136,6 +136,7 @@ def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
             samples.indices,
             samples.coarse,
             moments,
+            contest,
         )
     return _Answer(fit.unmixing, fit.quality_db, fit.scores, fit.dispersion)
 
