@@ -1,4 +1,4 @@
-"""When things happen, in samples, so that neither block size nor the clock changes a result."""
+"""When things happen and how much is kept, in samples, so that no block size or clock changes a result."""
 
 import math
 
@@ -6,7 +6,10 @@ from streamica.errors import InputError
 from streamica.records import StreamInfo
 from streamica.settings import MAX_WINDOW_BYTES, Settings
 
+SLABS = 16  # the window slides by one at a time
+
 _SAMPLE_BYTES = 8
+_REMEMBERED_S = 5.0  # as far back as a change is traced
 _DEFAULT_WINDOW_BYTES = 512 * 2**20
 _AMPLE_BYTES = 64 * 2**20
 _LONGEST_CHECK_S = 1.0
@@ -58,3 +61,16 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
             f"Use at most {MAX_WINDOW_BYTES // row_bytes / info.sample_rate:.0f}."
         )
     return round(length)
+
+
+def remembered_samples(info: StreamInfo) -> int:
+    """How many of the latest raw samples are kept."""
+    return max(round(_REMEMBERED_S * info.sample_rate), 400)
+
+
+def keeps_sample_matrix(components: int, refine: bool, frame: int) -> bool:
+    """The samples' M costs k⁴ a sample, so it stops paying the sooner, the less it is relied on.
+
+    Without refinement it gives every model, and is kept while its slabs fit in 100 MB.
+    """
+    return components <= (74 if not refine else 20 if frame else 32)

@@ -53,8 +53,23 @@ def glitches(steps: np.ndarray, limit: float) -> np.ndarray:
 
 def shrinkage(signals: np.ndarray, limit: float) -> np.ndarray | None:
     """The factor that brings each sample of white `signals` within the `limit`, or None if all are."""
-    radii = np.einsum("kt,kt->t", signals, signals)
-    return None if radii.max() <= limit else np.sqrt(limit / np.maximum(radii, limit))
+    factors, least = _shrinkage(signals, limit)
+    return None if least == 1 else factors
+
+
+@kernel
+def _shrinkage(signals: np.ndarray, limit: float) -> tuple[np.ndarray, float]:
+    factors, least = np.zeros(signals.shape[1], np.float32), 1.0
+    for row in range(len(signals)):
+        values = signals[row]
+        for t in range(len(values)):
+            factors[t] += values[t] * values[t]
+    for t in range(len(factors)):
+        factors[t] = (
+            1.0 if factors[t] <= limit else np.sqrt(limit / factors[t]) if factors[t] > limit else 0.0
+        )
+        least = min(least, factors[t])
+    return factors, least
 
 
 def whiten_without_glitches(

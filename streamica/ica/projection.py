@@ -7,10 +7,12 @@ import numpy as np
 from streamica.ica.compiled import kernel
 from streamica.ica.threads import in_halves
 
+_CHUNK_VALUES = 16_384
+
 
 def chunks(samples: np.ndarray) -> Iterable[np.ndarray]:
     """`samples` as contiguous float64 pieces, short enough for what is made from them to stay in cache."""
-    length = max(1024, 16384 // samples.shape[1])
+    length = max(256, _CHUNK_VALUES // samples.shape[1])
     # In a stream's usual case, a generator would cost as much as the product.
     if len(samples) <= length:
         return (np.ascontiguousarray(samples, np.float64),)
@@ -22,6 +24,10 @@ def project(
     samples: np.ndarray, mean: np.ndarray, matrix: np.ndarray, dtype: type = np.float32
 ) -> np.ndarray:
     """`matrix @ (samples - mean).T`, rounded to `dtype` only at the end."""
+    if samples.size <= _CHUNK_VALUES:
+        return matrix.dot(centred(np.ascontiguousarray(samples, np.float64), mean).T).astype(
+            dtype, copy=False
+        )
     signals: np.ndarray = np.empty((len(matrix), len(samples)), dtype)
     project_into(signals, samples, mean, matrix)
     return signals

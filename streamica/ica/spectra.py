@@ -16,7 +16,7 @@ CELL = 4  # real values in a cell
 NO_CELLS = np.empty((0, 0, CELL, 0), np.float32)
 # A frame spans about this many periods of the typical frequency. From 12 to 48, separation moves by 0.5 dB.
 _PERIODS = 20
-_SHORTEST_FRAME, LONGEST_FRAME = 32, 2048
+_SHORTEST_FRAME, _LONGEST_FRAME = 32, 2048
 _FEWEST_FRAMES = 6
 _BRIDGED = 8  # a hole of up to a frame over this is interpolated
 
@@ -33,7 +33,7 @@ def frame_length(signals: np.ndarray) -> int:
     lagged = np.vecdot(runs[..., 1:], runs[..., :-1]).sum(axis=1) / np.vecdot(runs, runs).sum(axis=1)
     # For any spectrum, the lag-one correlation is the mean cosine of the frequency.
     period = 2 * math.pi / math.acos(min(np.nanmedian(lagged) * (1 + 1 / runs.shape[2]), 1 - 1e-6))
-    longest = min(LONGEST_FRAME, signals.shape[1] / _FEWEST_FRAMES)
+    longest = min(_LONGEST_FRAME, signals.shape[1] / _FEWEST_FRAMES)
     return max(_SHORTEST_FRAME, 2 ** min(round(math.log2(_PERIODS * period)), math.floor(math.log2(longest))))
 
 
@@ -146,7 +146,9 @@ def _as_cells(coefficients: np.ndarray) -> np.ndarray:
     for row in range(count):
         for f in range(frames):
             values, out = coefficients[row, f, 2:], cells[row, f]
-            for band in range(bands):
-                for value in range(CELL):
-                    out[value, band] = values[CELL * band + value]
+            a, b, c, d = out[0], out[1], out[2], out[3]
+            for band in range(np.uint64(bands)):
+                at = np.uint64(CELL) * band
+                a[band], b[band] = values[at], values[at + np.uint64(1)]
+                c[band], d[band] = values[at + np.uint64(2)], values[at + np.uint64(3)]
     return cells

@@ -7,7 +7,7 @@ threads, with which a refit takes many times as long. A batch fit shares long pa
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
@@ -29,18 +29,17 @@ def _libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+class one_blas_thread(ContextDecorator):
     """The setting is the whole process's, so the last caller to leave restores what the first one found."""
-    with _lock:
-        _holders.append(
-            [(library, threads) for library in _libraries() if (threads := library.num_threads) > 1]
-        )
-        for library, _ in _holders[-1]:
-            library.set_num_threads(1)
-    try:
-        yield
-    finally:
+
+    def __enter__(self) -> None:
+        with _lock:
+            changed = [(blas, threads) for blas in _libraries() if (threads := blas.get_num_threads()) > 1]
+            _holders.append(changed)
+            for library, _ in changed:
+                library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
         with _lock:
             for library, threads in _holders.pop():
                 library.set_num_threads(threads)

@@ -13,7 +13,7 @@ from benchmarks._scenes import change, fault, follow
 from streamica import Separator, simulate
 
 def variants():
-    modules = [module for name, module in sys.modules.items() if name.startswith("streamica.ica.")]
+    modules = [module for name, module in sys.modules.items() if name.startswith("streamica.")]
     kernels = [kernel for module in modules for kernel in vars(module).values() if hasattr(kernel, "py_func")]
     return {(kernel.__name__, str(signature)) for kernel in kernels for signature in kernel.signatures}
 

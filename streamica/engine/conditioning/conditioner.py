@@ -18,15 +18,10 @@ from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 from streamica.settings import Settings
 
-_REMEMBERED_S = 5.0  # as far back as a change is traced
 # In periods of the high-pass corner, over each of which an echo falls 23-fold.
 _SETTLE_PERIODS = 6
 _RINGING_PERIODS = 2
 _LEVEL = 256  # samples, over which a step must last
-
-
-def remembered_samples(info: StreamInfo) -> int:
-    return max(round(_REMEMBERED_S * info.sample_rate), 400)
 
 
 class Chunk(NamedTuple):
@@ -64,7 +59,7 @@ class Conditioner:
         self._sound_raw = self.watched  # the latest samples that had no glitch
         self._broken = False  # the last sample was a glitch
         self._waiting: list[Chunk] = []  # until there are enough to judge each other
-        remembered = remembered_samples(info) / schedule.check_interval(info, settings)
+        remembered = schedule.remembered_samples(info) / schedule.check_interval(info, settings)
         self._raw: deque[Chunk] = deque(maxlen=math.ceil(remembered))
 
     @property

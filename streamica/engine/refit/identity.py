@@ -59,10 +59,8 @@ def steady_spreads(
     Unit variance at every refit would modulate a source by its own loudness, which no unmixing can undo.
     So a spread returns to 1 only over many windows, and a source that has gone quiet is not amplified.
     """
-    spreads = np.sqrt(np.vecdot(previous.unmixing.dot(covariance), previous.unmixing))
-    spreads = np.where(
-        spreads < _QUIET, np.maximum(spreads, 1e-6), spreads ** math.exp(-abs(windows) / _RESCALING_WINDOWS)
-    )
+    spreads = np.sqrt(np.vecdot(previous.unmixing.dot(covariance), previous.unmixing) + 1e-12)
+    np.power(spreads, math.exp(-abs(windows) / _RESCALING_WINDOWS), out=spreads, where=spreads > _QUIET)
     if ids == previous.ids:
         return spreads
     known = dict(zip(previous.ids, spreads.tolist(), strict=True))

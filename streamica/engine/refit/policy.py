@@ -48,7 +48,7 @@ class RefitPolicy:
     def review_is_due(self) -> bool:
         """Whether M has changed enough for IJO to say something new. If so, the next is counted from now."""
         window = self._window
-        if due := window.taken - self._reviewed_at >= min(window.slab_length, window.count // 4):
+        if due := window.taken - self._reviewed_at >= window.count // (8 if window.full else 3):
             self._reviewed_at = window.taken
         return due
 

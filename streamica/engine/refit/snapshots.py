@@ -7,8 +7,9 @@ import numpy as np
 from streamica.engine.conditioning.conditioner import Conditioner
 from streamica.engine.refit.policy import RefitPolicy
 from streamica.engine.refit.restart import Restart
+from streamica.engine.schedule import keeps_sample_matrix
 from streamica.engine.window.likelihood import SlidingLikelihood
-from streamica.engine.window.moments import SlidingMoments, sample_matrix_bytes
+from streamica.engine.window.moments import SlidingMoments
 from streamica.engine.window.resting import RestingSources
 from streamica.engine.window.slabs import Window
 from streamica.engine.window.whitening import SlidingWhitening, out_of_reach
@@ -108,7 +109,7 @@ class Statistics:
                 review = self._policy.review_is_due()
                 if not (review and self._cells_have_begun(model)):
                     return self._by_likelihood(blank, summary, centre, review)
-            elif not self._settings.refine and sample_matrix_bytes(len(model.ids), refine=False):
+            elif not self._settings.refine and keeps_sample_matrix(len(model.ids), False, self._frame):
                 return self._by_moments(blank, summary, centre)
         return self._by_samples(blank, summary, changed)
 

@@ -26,6 +26,7 @@ from streamica.records.refit import WindowSummary
 from streamica.records.solver_state import Scores, SolverState, WindowSums
 
 GOOD_DB = 10.0  # a model is good when a quarter of its components reach this; real EEG never has them all
+_REFITS_A_SCORE = 4  # where each adds little to the window, the scores and the quality hardly move
 _FULL_SOLVE_STEPS = 12  # tracked refits go on from there
 
 
@@ -165,6 +166,13 @@ def _by_likelihood(snapshot: Snapshot, window: WindowSummary, previous: Model) -
     unmixing, curvature = track(
         sums, count, window.covariance, previous.standardised.unmixing, likelihood.sphered_patterns
     )
+    kept = WindowSums(sums, window.covariance, previous.standardised.mixing)
+    if (
+        not likelihood.review
+        and previous.version % _REFITS_A_SCORE
+        and snapshot.end - previous.valid_from < count / 30
+    ):
+        return _Answer(unmixing, previous.quality_db, state.scores, dispersion, pair_mixed, kept)
     scores, information = refit_scores(sums, state.scores, count)
     if (review := likelihood.review) and snapshot.moments:
         moments = Moments.of_sums(snapshot.moments)
@@ -175,7 +183,6 @@ def _by_likelihood(snapshot: Snapshot, window: WindowSummary, previous: Model) -
         if review.subspace is not None:
             unmixing = unmixing @ review.subspace
     quality = score_quality_db(scores, information, parts_of(sums).shapes, curvature, dispersion, count)
-    kept = WindowSums(sums, window.covariance, previous.standardised.mixing)
     return _Answer(unmixing, quality, scores, dispersion, pair_mixed, kept)
 
 

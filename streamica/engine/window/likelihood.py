@@ -10,7 +10,7 @@ from streamica.records import Model
 from streamica.records.solver_state import Scores
 
 # Old samples summed again for each refit and component. Both are fixed, so the window's length adds no cost.
-_RESTLESS_SAMPLES = 64
+_GROWING_SAMPLES, _RESTLESS_SAMPLES = 32, 8
 _SETTLED_SAMPLES = 2
 _SETTLED = 0.004  # the mean square of how far each row has been carried
 _RUN = 32_768  # values at a time, which stay in cache
@@ -58,7 +58,8 @@ class SlidingLikelihood:
 
     def _renew_some(self, components: int) -> None:
         settled = np.vdot(self._carried, self._carried) < _SETTLED * components
-        self._credit += min(components, 64) * (_SETTLED_SAMPLES if settled else _RESTLESS_SAMPLES)
+        restless = _RESTLESS_SAMPLES if self._window.full else _GROWING_SAMPLES
+        self._credit += min(components, 64) * (_SETTLED_SAMPLES if settled else restless)
         self._credit = min(self._credit, self._window.count)
         while self._credit >= min(self._window.slab_length, self._window.count):
             slabs = self._window.slabs
@@ -80,6 +81,6 @@ class SlidingLikelihood:
                 model.standardised.unmixing.dot(self._model_of_slabs.standardised.mixing),
                 model,
             )
-            for slab in self._window.slabs:
-                if slab.slot != slot:
-                    carry(by_slot[slab.slot : slab.slot + 1], change)
+            used = 1 + max(slab.slot for slab in self._window.slabs)
+            carry(by_slot[:slot], change)
+            carry(by_slot[slot + 1 : used], change)

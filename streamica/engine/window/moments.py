@@ -6,35 +6,18 @@ whitening plus a constant coordinate, through which the solver re-centres exactl
 
 import numpy as np
 
-from streamica.engine.window.slabs import SLABS, Slab, SlabSums, Window
+from streamica.engine.schedule import SLABS, keeps_sample_matrix
+from streamica.engine.window.slabs import Slab, SlabSums, Window
 from streamica.ica.jacobi.cells import STRETCHES, add_tiles, factors_of, matrix_is_smaller, tile_shape
 from streamica.ica.jacobi.moments import add_moments, layout
 from streamica.ica.projection import project, project_into
-from streamica.ica.spectra import LONGEST_FRAME, spectra
+from streamica.ica.spectra import spectra
 from streamica.ica.whitening import Whitening
 from streamica.records.refit import CellMoments, MomentSums
 
 # How far the window may be from white in the frame, as a variance. Rounding error grows with its square.
 _AGED = 30.0
 _BATCH = 15_000_000  # products: about half a millisecond
-# M of samples costs n⁴ a sample. Beside the likelihood it is seldom read, so it stops paying sooner.
-_MOST_BESIDE_LIKELIHOOD = 32
-_MOST_BYTES = 96 * 2**20
-
-
-def sample_matrix_bytes(components: int, refine: bool) -> int:
-    """What the slabs of the samples' M take; 0 where it is too large to keep."""
-    if components > (_MOST_BESIDE_LIKELIHOOD if refine else 100):
-        return 0
-    size = layout(components + 1).size * 4 * SLABS
-    return size if size <= _MOST_BYTES else 0
-
-
-def cell_bytes(components: int) -> int:
-    """The most that the slabs of the cells' tiles and M take, with one copy for a snapshot."""
-    ranges, width = tile_shape(components, LONGEST_FRAME)
-    matrix = (SLABS + 2) * width**2 * matrix_is_smaller(components, STRETCHES * ranges)
-    return 4 * (2 * STRETCHES * ranges * width + matrix)
 
 
 class SlidingMoments:
@@ -52,9 +35,11 @@ class SlidingMoments:
         """`whitening` is a recent one of the window, and `frame` the length of the cells' frames, or 0."""
         if self._reference is None or (whitening is not self._checked and _aged(self._reference, whitening)):
             self._reference, self._of_samples, self._of_cells = whitening, None, None
-            if sample_matrix_bytes(count := len(whitening.whitener), self._refine):
-                self._of_samples = SlabSums(self._window, (layout(count + 1).size,), np.float32)
-        self._checked, reference = whitening, self._reference
+        self._checked, reference, count = whitening, self._reference, len(whitening.whitener)
+        if not keeps_sample_matrix(count, self._refine, frame):
+            self._of_samples = None
+        elif not self._of_samples:
+            self._of_samples = SlabSums(self._window, (layout(count + 1).size,), np.float32)
         if not self._of_cells or self._of_cells.frame != frame:
             self._of_cells = _SlidingCells(self._window, reference, frame) if frame else None
         return MomentSums(

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamica.engine.schedule import SLABS
 from streamica.ica.projection import add_second_order, from_second_order, project_into
 from streamica.ica.whitening import Whitening
-
-SLABS = 16
 
 
 @dataclass(eq=False)

@@ -69,33 +69,35 @@ def refit_scores(sums: np.ndarray, scores: Scores, samples: int) -> tuple[Scores
 
 def add_sums(sums: np.ndarray, outputs: np.ndarray, cells: np.ndarray, scores: Scores) -> None:
     """Add the sums of float32 `outputs` (k, samples) and of their `cells`, of which there may be none."""
-    _add_sums(sums, outputs, cells, scores.coefficients, scores.spectra, scores.band_weights)
+    count = len(outputs)
+    of_cells, power = np.zeros((2, count, count)), np.zeros(scores.spectra.shape)
+    if cells.size:
+        add_cell_sums(of_cells[0], of_cells[1], power, cells, scores.spectra, scores.band_weights)
+    shapes = np.zeros((count, SHAPE_SUMS))
+    add_shape_sums(outputs, shapes)
+    scored = apply_scores(outputs, scores.coefficients).dot(outputs.T)
+    _gather(sums, scored, mean_slopes(shapes, scores.coefficients), shapes, of_cells, power, outputs.shape[1])
 
 
 @kernel
-def _add_sums(
+def _gather(
     sums: np.ndarray,
-    outputs: np.ndarray,
-    cells: np.ndarray,
-    coefficients: np.ndarray,
-    spectra: np.ndarray,
-    band_weights: np.ndarray,
+    scored: np.ndarray,
+    slopes: np.ndarray,
+    shapes: np.ndarray,
+    of_cells: np.ndarray,
+    power: np.ndarray,
+    length: int,
 ) -> None:
-    count, length = outputs.shape
-    products, curvature = np.zeros((count, count)), np.zeros((count, count))
-    shapes, power = np.zeros((count, SHAPE_SUMS)), np.zeros(spectra.shape)
-    if cells.size:
-        add_cell_sums(products, curvature, power, cells, spectra, band_weights)
-    add_shape_sums(outputs, shapes)
-    scored, slopes = np.dot(apply_scores(outputs, coefficients), outputs.T), mean_slopes(shapes, coefficients)
+    count, bands = power.shape
     for p in range(count):
-        slope = max(length * slopes[p], scored[p, p]) + _DAMPING * length * (not len(band_weights))
+        slope = max(slopes[p], scored[p, p] / length) + (0.0 if bands else _DAMPING)
         for q in range(count):
-            sums[p, q] += products[p, q] + scored[p, q]
-            sums[p, count + q] += curvature[p, q] + slope * shapes[q, 0] / length
+            sums[p, q] += of_cells[0, p, q] + scored[p, q]
+            sums[p, count + q] += of_cells[1, p, q] + slope * shapes[q, 0]
         for place in range(SHAPE_SUMS):
             sums[p, 2 * count + place] += shapes[p, place]
-        for band in range(len(band_weights)):
+        for band in range(bands):
             sums[p, 2 * count + SHAPE_SUMS + band] += power[p, band]
 
 
