@@ -10,6 +10,7 @@ import click
 
 from streamica.cli import _options
 from streamica.cli._options import PATH, together
+from streamica.io.formats.catalogue import WRITTEN, is_plain_folder
 
 if TYPE_CHECKING:
     from streamica.offline.jobs import Job
@@ -21,8 +22,8 @@ job_options = together(
         "-o",
         "--output",
         type=click.Path(),
-        required=True,
-        help="A file ending in .edf, .bdf, .csv, .tsv, .npy, .wav or .fif; with several FILES, a folder.",
+        help=f"A file ending in {', '.join(WRITTEN)}; with several FILES, a folder.  "
+        "[default: the folder cleaned or sources]",
     ),
     click.option(
         "--report", type=PATH, help="Also write an HTML report here (a folder, with several FILES)."
@@ -34,7 +35,7 @@ job_options = together(
     click.option(
         "--format",
         "extension",
-        type=click.Choice(["edf", "bdf", "csv", "tsv", "npy", "wav", "fif"]),
+        type=click.Choice([suffix[1:] for suffix in WRITTEN]),
         help="What to write into a folder; each file's own format by default.",
     ),
     click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many files at a time."),
@@ -53,17 +54,20 @@ def make_job(options: dict[str, Any]) -> "Job":
 
 def process(
     files: tuple[Path, ...],
-    output: str,
+    output: str | None,
     extension: str | None,
     workers: int | None,
     scheduler: str | None,
     **options: Any,
 ) -> None:
     from streamica.offline.console import run_in_terminal
+    from streamica.offline.finding import result_name
     from streamica.offline.jobs import run_job
 
+    output = output or f"{result_name(options['cleans'])}/"
     job = make_job(options | {"path": files[0], "output": Path(output)})
-    is_folder = len(files) > 1 or output.endswith(("/", os.sep)) or job.output.is_dir()
+    are_several = len(files) > 1 or is_plain_folder(files[0])
+    is_folder = are_several or output.endswith(("/", os.sep)) or job.output.is_dir()
     if not is_folder and extension and job.output.suffix.lower() != f".{extension}":
         raise click.UsageError(f"--format is for a folder. End {output} with .{extension} or with a slash.")
     if is_folder or scheduler:

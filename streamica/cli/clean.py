@@ -10,6 +10,7 @@ from streamica.cli._files import job_options, process
 def command(**options: Any) -> None:
     """Write a recording without its blinks or other components.
 
+    FILES are recordings, or folders of them.
     One model is learnt from the whole of each file, so its start is cleaned as well as its end.
     For EEG, --remove is eye unless given.
     """

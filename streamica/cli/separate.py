@@ -10,6 +10,7 @@ from streamica.cli._files import job_options, process
 def command(**options: Any) -> None:
     """Write a recording's independent sources.
 
+    FILES are recordings, or folders of them.
     One model is learnt from the whole of each file. Time, marker and status columns pass through.
     --remove changes only what the report shows; `streamica clean` writes the signals without them.
     """

@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from streamica.errors import InputError, StreamicaError
+from streamica.io.formats.catalogue import RECORD, file_to_open, format_of, is_plain_folder
 from streamica.io.formats.edf.reader import open_edf
 from streamica.io.formats.mne_reader import open_with_mne
 from streamica.io.formats.npy import open_npy
 from streamica.io.formats.sound import open_sound
+from streamica.io.formats.wfdb_reader import open_wfdb
 from streamica.io.formats.xdf import open_xdf
 from streamica.io.record_reader import is_record, open_record
 from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
@@ -36,9 +38,11 @@ def open_recording(
     if sample_rate is not None and not 0 < sample_rate < math.inf:
         raise InputError(f"the sample rate must be above 0, not {sample_rate:g}.")
     with _naming_the_file(path):
-        if path.stat().st_size == 0:
+        if is_plain_folder(path):
+            raise InputError(f"{path} is a folder. Name a recording in it.")
+        if path.stat().st_size == 0 and not path.is_dir():
             raise InputError(f"{path.name} is empty. Export or copy it again.")
-        found = _open_format(path, sample_rate, stream, bool(channels))
+        found = _open_format(file_to_open(path), sample_rate, stream, bool(channels))
     if found.expected_rows == 0:
         raise InputError(f"{path.name} holds no samples. Export or copy it again.")
     columns = choose_columns(path.name, found.columns, channels, found.has_roles)
@@ -77,24 +81,23 @@ def open_recording(
     return recording
 
 
-def uncompressed(path: Path) -> Path:
-    """The name that tells a file's format: rec.csv for rec.csv.gz."""
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
 def _open_format(path: Path, sample_rate: float | None, stream: str | None, has_chosen: bool) -> Recording:
-    if is_record(path):
-        return open_record(path, stream)
-    match uncompressed(path).suffix.lower()[1:]:
-        case "edf" | "bdf" | "rec":
+    format = RECORD if path.is_file() and is_record(path) else format_of(path)
+    match format.family if format else "text":
+        case "record":
+            return open_record(path, stream)
+        case "edf":
             return open_edf(path)
-        case "vhdr" | "set" | "fif":
-            return open_with_mne(path)
-        case "wav" | "flac" | "w64" | "rf64" | "aiff":
+        case "mne":
+            assert format
+            return open_with_mne(path, format)
+        case "sound":
             return open_sound(path)
         case "npy":
             return open_npy(path)
-        case "xdf" | "xdfz":
+        case "wfdb":
+            return open_wfdb(path)
+        case "xdf":
             return open_xdf(path, stream)
         case _:
             from streamica.io.formats.text.reader import (

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from streamica.errors import InputError, import_extra
 from streamica.io.events import with_plain_triggers, with_text_as_annotations
+from streamica.io.formats.catalogue import WRITTEN
 from streamica.io.formats.edf.writer import write_edf
 from streamica.io.formats.fif_writer import write_fif
 from streamica.io.formats.npy import write_npy
@@ -15,16 +16,15 @@ from streamica.io.formats.sound import write_wav
 from streamica.io.formats.text.writer import write_text
 from streamica.io.recording import Recording
 
-WRITERS = {".edf": write_edf, ".bdf": write_edf, ".csv": write_text, ".tsv": write_text, ".txt": write_text}
-WRITERS |= {".npy": write_npy, ".wav": write_wav, ".fif": write_fif}
+_WRITERS = {"edf": write_edf, "text": write_text, "npy": write_npy, "sound": write_wav, "mne": write_fif}
 
 
 def check_format(recording: Recording, path: Path) -> None:
     """Refuse, before any long work, a format that cannot hold the recording."""
     suffix = path.suffix.lower()
-    if suffix not in WRITERS or path.suffix == ".FIF":  # MNE insists on lower case
+    if suffix not in WRITTEN or path.suffix == ".FIF":  # MNE insists on lower case
         raise InputError(
-            f"cannot tell how to write {path.name}. End its name with one of {', '.join(WRITERS)}."
+            f"cannot tell how to write {path.name}. End its name with one of {', '.join(WRITTEN)}."
         )
     if suffix == ".fif":
         import_extra("mne", "eeg", "writing FIF")
@@ -86,7 +86,7 @@ def write_recording(recording: Recording, path: Path) -> list[str]:
     if suffix in (".edf", ".bdf", ".fif"):
         recording = with_text_as_annotations(recording)
     with staged(path) as temporary:
-        written = {column.name: column for column in WRITERS[suffix](recording, temporary)}
+        written = {column.name: column for column in _WRITERS[WRITTEN[suffix]](recording, temporary)}
     lost = [repr(column.name) for column in recording.columns if column.name not in written]
     if suffix != ".bdf":
         lost += [f"the amplifier's flags in {c.name!r}" for c in written.values() if c.has_flags]

@@ -1,8 +1,12 @@
 """Many recordings at once, on local processes or on a Dask cluster."""
 
+import os
+import re
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import as_completed
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,63 +14,100 @@ from typing import Any
 from streamica.daemon.logs import printable
 from streamica.daemon.pool import Pool
 from streamica.errors import InputError, StreamicaError
-from streamica.io.reading import uncompressed
-from streamica.io.writing import WRITERS, check_targets
+from streamica.io.formats.catalogue import TEXT, WRITTEN, NotARecordingError, format_of, uncompressed
+from streamica.io.writing import check_targets
 from streamica.offline.console import progress_bar
+from streamica.offline.finding import Found, find_recordings, result_name
 from streamica.offline.jobs import Job, run_job
-
-_NEAREST_FORMAT = {".set": ".fif", ".vhdr": ".fif", ".xdf": ".fif", ".flac": ".wav", ".sica": ".npy"}
 
 
 def in_folders(example: Job, paths: Sequence[Path], suffix: str | None) -> list[Job]:
-    """A job like `example` for each path, where the example's output, report and model name folders."""
+    """A job like `example` for each recording, where the example's output, report and model name folders."""
     for folder in example.targets:
-        if folder.suffix.lower() in (*WRITERS, ".html") and not folder.is_dir():
+        if folder.suffix.lower() in (*WRITTEN, ".html") and not folder.is_dir():
             raise InputError(
                 f"with several recordings, {folder} must name a folder. Leave out the extension."
             )
-        try:
+    try:
+        jobs = _jobs(example, _without_results(example, find_recordings(paths)), suffix)
+        for folder in {target.parent for job in jobs for target in job.targets}:
             folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {folder}: {error.strerror}.") from error
-
-    def named(folder: Path, path: Path, ending: str) -> Path:
-        return folder / f"{uncompressed(path).stem}-{'cleaned' if example.cleans else 'sources'}{ending}"
-
-    jobs = [
-        replace(
-            example,
-            path=path,
-            output=named(example.output, path, suffix or _own_format(path)),
-            report=example.report and named(example.report, path, ".html"),
-            save_model=example.save_model and named(example.save_model, path, ".model"),
-        )
-        for path in paths
-    ]
-    check_targets([target for job in jobs for target in job.targets], paths)
+    except OSError as error:
+        raise InputError(f"cannot use {error.filename}: {error.strerror}.") from error
+    if not jobs:
+        raise InputError(f"there is no recording in {paths[0]}. Check the name.")
+    check_targets([target for job in jobs for target in job.targets], [job.path for job in jobs])
     return jobs
 
 
+def _without_results(example: Job, found: list[Found]) -> list[Found]:
+    """What an earlier run left in this run's folders is no input."""
+    folders = [folder.resolve() for folder in example.targets]
+    return [
+        one
+        for one in found
+        if not (
+            one.path.stem.endswith(f"-{result_name(example.cleans)}")
+            and any(map(one.path.resolve().is_relative_to, folders))
+        )
+    ]
+
+
+def _jobs(example: Job, found: list[Found], suffix: str | None) -> list[Job]:
+    """Results take their file's stem. Where those collide, they take as much of its path as differs."""
+
+    def job(one: Found, stem: str) -> Job:
+        def within(folder: Path, ending: str) -> Path:
+            return folder / one.subfolder / f"{stem}-{result_name(example.cleans)}{ending}"
+
+        return replace(
+            example,
+            path=one.path,
+            output=within(example.output, suffix or _own_format(one.path)),
+            report=example.report and within(example.report, ".html"),
+            save_model=example.save_model and within(example.save_model, ".model"),
+        )
+
+    def places(one: Found) -> list[str]:
+        return [str(target).casefold() for target in job(one, uncompressed(one.path).stem).targets]
+
+    def stem(one: Found) -> str:
+        if all(uses[place] == 1 for place in places(one)):
+            return uncompressed(one.path).stem
+        rivals = [other.path.absolute() for other in found if {*places(other)} & {*places(one)}]
+        return re.sub(r"[\\/.]+", "-", str(one.path.absolute().relative_to(os.path.commonpath(rivals))))
+
+    uses = Counter(place for one in found for place in places(one))
+    return [job(one, stem(one)) for one in found]
+
+
 def _own_format(path: Path) -> str:
-    suffix = uncompressed(path).suffix.lower()
-    return suffix if suffix in WRITERS else _NEAREST_FORMAT.get(suffix, ".csv")
+    format, suffix = TEXT, uncompressed(path).suffix.lower()
+    with suppress(OSError):  # its job will tell of that
+        format = format_of(path) or TEXT
+    return suffix if WRITTEN.get(suffix) == format.family else format.output
 
 
 def run_many(jobs: Sequence[Job], workers: int | None, scheduler: str | None) -> None:
     """Print each job's remarks or its error as it ends. One bad file does not stop the rest."""
-    failures = 0
+    failures = skipped = 0
     with progress_bar(f"0 of {len(jobs)} files") as progress, Pool(workers, scheduler) as pool:
-        names = {pool.submit(run_job, _anchored(job) if scheduler else job): job.path.name for job in jobs}
-        for done, future in enumerate(as_completed(names), 1):
+        paths = {pool.submit(run_job, _anchored(job) if scheduler else job): job.path for job in jobs}
+        for done, future in enumerate(as_completed(paths), 1):
             try:
-                print(printable(f"{names[future]}: {' '.join(future.result())}"), flush=True)
+                print(printable(f"{paths[future]}: {' '.join(future.result())}"), flush=True)
+            except NotARecordingError:
+                skipped += 1
+                print(printable(f"{paths[future]}: Skipped, as it is no recording."), flush=True)
             except StreamicaError as error:
                 failures += 1
-                print(printable(f"error: {names[future]}: {error}"), file=sys.stderr)
+                print(printable(f"error: {paths[future]}: {error}"), file=sys.stderr)
             progress(f"{done} of {len(jobs)} files", done / len(jobs))
+    if skipped == len(jobs):
+        raise InputError("none of these files is a recording. `streamica inspect FILE` tells why.")
     if failures:
         raise StreamicaError(
-            f"{failures} of {len(jobs)} files failed, for the reasons above. The rest are written."
+            f"{failures} of {len(jobs) - skipped} files failed, for the reasons above. The rest are written."
         )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -11,11 +12,11 @@ from typing import Any
 from streamica.errors import InputError
 
 
-def open_raw(mne: Any, header: Path) -> Any:
+def open_raw(read: Callable[[Path], Any], header: Path) -> Any:
     """If the header names a file that is missing, MNE gets a copy that names those which are there."""
     is_whole = all((header.parent / _entry(header, key)).exists() for key in ("DataFile", "MarkerFile"))
-    if is_whole and header.suffix == ".vhdr":  # MNE insists on lower case
-        return mne.io.read_raw_brainvision(header, verbose="error")
+    if is_whole and header.suffix.islower():  # MNE insists on lower case
+        return read(header)
     data, markers = _linked(header, "DataFile", ".eeg"), marker_file(header)
     if data is None:
         raise InputError(
@@ -23,14 +24,14 @@ def open_raw(mne: Any, header: Path) -> Any:
             "the header's own name. Put the file there, or correct that line."
         )
     with TemporaryDirectory() as folder:
-        copy, no_markers = Path(folder) / "copy.vhdr", Path(folder) / "empty.vmrk"
+        copy, no_markers = Path(folder) / f"copy{header.suffix.lower()}", Path(folder) / "empty.vmrk"
         no_markers.touch()
         content = header.read_bytes()
         for key, file in {"DataFile": data, "MarkerFile": markers or no_markers}.items():
             line = os.fsencode(f"{key}={file.resolve()}").replace(b"\\", rb"\\")
             content = re.sub(rb"(?im)^%b *=[^\r\n]*" % key.encode(), line, content)
         copy.write_bytes(content)
-        return mne.io.read_raw_brainvision(copy, verbose="error")
+        return read(copy)
 
 
 def marker_file(header: Path) -> Path | None:

@@ -1,4 +1,4 @@
-"""Reading BrainVision, EEGLAB and FIF through MNE, in the units that the file itself uses."""
+"""Reading what `mne.io.read_raw` opens, in the units that the format itself uses."""
 
 import re
 from collections.abc import Iterator
@@ -12,26 +12,30 @@ import numpy as np
 
 from streamica.errors import import_extra
 from streamica.io.formats import brainvision
+from streamica.io.formats.catalogue import Format
 from streamica.io.recording import Annotation, Column, Piece, Recording
+from streamica.roles import BIOSIGNALS
 from streamica.units import parse, si_factor
 
 FIFF_UNITS = {107: "V", 112: "T", 201: "T/m", 110: "S", 114: "°C", 6: "M"}
+_ELECTRODES = (*BIOSIGNALS, "seeg", "ecog", "dbs")
+_REQUIRED_OPTIONS: dict[str, dict[str, Any]] = {"Nicolet": {"ch_type": "eeg"}, "BCI2000": {"preload": True}}
 _ROLES = {"stim": "marker", "syst": "status", "ias": "status", "chpi": "status", "exci": "status"}
 
 
-def open_raw(path: Path) -> Any:
-    """The file as an `mne.io.Raw` whose samples stay on disk."""
+def _open_raw(path: Path, format: Format) -> Any:
+    """The file as an `mne.io.Raw`, whose samples stay on disk if its reader allows."""
     mne = import_extra("mne", "eeg", f"reading {path.name}")
-    if path.suffix.lower() == ".vhdr":
-        return brainvision.open_raw(mne, path)
-    read = mne.io.read_raw_eeglab if path.suffix.lower() == ".set" else mne.io.read_raw_fif
-    return read(path, verbose="error")
+    if format.needs:
+        import_extra(format.needs, "formats", f"reading {path.name}")
+    read = partial(mne.io.read_raw, verbose="error", **_REQUIRED_OPTIONS.get(format.name, {}))
+    return brainvision.open_raw(read, path) if format.name == "BrainVision" else read(path)
 
 
-def open_with_mne(path: Path) -> Recording:
-    raw = open_raw(path)
-    info, rate, is_brainvision = raw.info, float(raw.info["sfreq"]), path.suffix.lower() == ".vhdr"
-    units = _units(path, raw)
+def open_with_mne(path: Path, format: Format) -> Recording:
+    raw = _open_raw(path, format)
+    info, rate, is_brainvision = raw.info, float(raw.info["sfreq"]), format.name == "BrainVision"
+    units = _units(path, format, raw)
     # MNE scales a BrainVision channel only if it knows that spelling of the unit, and keeps the factor.
     factors = [c["range"] for c in info["chs"]] if is_brainvision else [si_factor(unit) for unit in units]
     roles = dict.fromkeys(info["bads"], "bad")
@@ -50,7 +54,7 @@ def open_with_mne(path: Path) -> Recording:
             found.onset, found.duration, found.description, found.ch_names, strict=True
         )
     ]
-    gaps = _gaps(path, notes, rate)
+    gaps = _gaps(path, format, notes, rate)
     gaps = {row: lost for row, lost in gaps.items() if 0 < row < raw.n_times and lost > 0}
     companions = [*raw.filenames, brainvision.marker_file(path) if is_brainvision else None]
     return Recording(
@@ -70,12 +74,19 @@ def open_with_mne(path: Path) -> Recording:
     )
 
 
-def _units(path: Path, raw: Any) -> list[str]:
-    if path.suffix.lower() == ".set":
+def _units(path: Path, format: Format, raw: Any) -> list[str]:
+    """MNE gives SI units. Only FIF stores those: amplifiers and their programs count in microvolts."""
+    if format.name == "EEGLAB":
         return ["µV"] * len(raw.ch_names)
-    if path.suffix.lower() == ".vhdr":
+    if format.name == "BCI2000":  # MNE applies no gain, so these are the converter's counts
+        return [""] * len(raw.ch_names)
+    if format.name == "BrainVision":
         return brainvision.units(path)[: len(raw.ch_names)]
-    return [FIFF_UNITS.get(int(channel["unit"]), "") for channel in raw.info["chs"]]
+    units = [FIFF_UNITS.get(int(channel["unit"]), "") for channel in raw.info["chs"]]
+    return [
+        "µV" if unit == "V" and kind in _ELECTRODES and format.name != "FIF" else unit
+        for unit, kind in zip(units, raw.get_channel_types(), strict=True)
+    ]
 
 
 def _unescaped(text: str) -> str:
@@ -88,11 +99,11 @@ def _position(channel: dict[str, Any], kind: str) -> tuple[float, float, float] 
     return (x, y, z) if kind == "eeg" and np.linalg.norm([x, y, z]) > 0 else None
 
 
-def _gaps(path: Path, notes: list[Annotation], rate: float) -> dict[int, int]:
-    if path.suffix.lower() == ".vhdr":
+def _gaps(path: Path, format: Format, notes: list[Annotation], rate: float) -> dict[int, int]:
+    if format.name == "BrainVision":
         return brainvision.segment_gaps(path, rate)
     # EEGLAB marks a cut with a "boundary" event, half a sample early, as long as what was cut.
-    cuts = [note for note in notes if note.text == "boundary" and path.suffix.lower() == ".set"]
+    cuts = [note for note in notes if note.text == "boundary" and format.name == "EEGLAB"]
     return {round(cut.onset * rate + 0.25): round(cut.duration * rate) for cut in cuts}
 
 

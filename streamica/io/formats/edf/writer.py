@@ -84,7 +84,11 @@ def _laid_out(recording: Recording, extent: Extent, shares: np.ndarray, width: i
     """The best records that are small enough. `shares` are the columns' rates over that of the signals."""
     rate, length = recording.sample_rate, extent.runs[-1][1]
     rates = set(shares.tolist())
-    own = [round(int(c.edf_header["samples"]) * rate / c.rate) for c in recording.passthrough if c.rate]
+    own = [
+        round(int(c.edf_header.get("samples", 1)) * rate / c.rate) or 1
+        for c in recording.passthrough
+        if c.rate
+    ]
 
     def fault(rows: int) -> tuple[float, ...]:
         duration = float(number_field(rows / rate))

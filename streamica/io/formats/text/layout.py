@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from pathlib import Path
 from statistics import mode
 
 from streamica.errors import InputError
 from streamica.io.clock import unix_unit
+from streamica.io.formats.catalogue import TEXT, NotARecordingError, uncompressed
 from streamica.io.formats.text.header import Header, find_header, stated_rates, step_rates, unit_in
 from streamica.io.formats.text.marks import (
     COMMENT,
@@ -62,7 +64,8 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     shape = _Shape(separator, decimal, numeric, 0 in numeric or not any(kinds[:1]))
     first = _first_data_line(lines, shape)
     if first is None or len(sample) < 2:
-        raise InputError(f"{name} has no rows of numbers. Check that the export finished and holds samples.")
+        error = InputError if uncompressed(Path(name)).suffix.lower() in TEXT.suffixes else NotARecordingError
+        raise error(f"{name} has no rows of numbers. Check that the export finished and holds samples.")
     while first and _is_event(split(lines[first - 1], separator), rows[0]):
         first -= 1
     above, first = _before_lengths(lines, first, separator, has_fractions=decimal in sample[-1])

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from streamica.errors import InputError
+from streamica.io.formats.catalogue import is_no_table, refusal
 from streamica.io.formats.text.cells import Chunk, chunks
 from streamica.io.formats.text.columns import judge_columns
 from streamica.io.formats.text.easy import easy_columns
@@ -60,11 +61,8 @@ def open_text(path: Path, sample_rate: float | None, has_chosen: bool) -> Record
 def _top(path: Path) -> Lines:
     for size in _LAYOUT_BYTES:
         top = next(runs_of_lines(path, 0, size), Lines(path, 0, 0, b""))
-        if top.raw.count(b"\0", 0, 4096) > 2:
-            raise InputError(
-                f"{path.name} is not UTF-8 text, nor named as EDF, BDF, WAV, NPY, XDF or FIF. Save a table "
-                "as CSV UTF-8; of a BrainVision or EEGLAB recording, give the .vhdr or .set file."
-            )
+        if is_no_table(top.raw):
+            raise refusal(path)
         if len(lines := top.raw.splitlines()) > _LAYOUT_LINES and not lines[-1].startswith((b"#", b"%")):
             break
     if max(map(len, lines), default=0) > _LONGEST_LINE:
