@@ -35,6 +35,13 @@ def positions(names: Sequence[str]) -> np.ndarray:
     return np.array([place or (math.nan, math.nan) for place in found]).reshape(-1, 2)
 
 
+def places_of(names: Sequence[str], measured: Sequence[Sequence[float]] = ()) -> np.ndarray:
+    """As `positions`, or from the `measured` points in metres, empty where unknown, if those place more."""
+    places = positions(names)
+    points = np.array([point or (math.nan,) * 3 for point in measured]).reshape(-1, 3)
+    return from_above(points) if np.isfinite(points[:, 0]).sum() > np.isfinite(places[:, 0]).sum() else places
+
+
 def _position(label: re.Match[str]) -> tuple[float, float] | None:
     if old := _OLD_NAMES.get(label["row"] + label["number"]):
         label = _LABEL.fullmatch(old) or label
@@ -71,10 +78,19 @@ def from_above(points: np.ndarray) -> np.ndarray:
 
 
 def scalp_fields(places: np.ndarray, values: np.ndarray, pixels: int, radius: float) -> np.ndarray:
-    """Each column of `values` (n, k), known at `places` (n, 2), over a square: (pixels², k), nose up."""
-    from scipy.interpolate import RBFInterpolator
+    """Each column of `values` (n, k), known at `places` (n, 2), over a square: (pixels², k), nose up.
+
+    Multiquadric interpolation, which stays tame beyond the outer electrodes, where a spline would run away.
+    SciPy has it too, but importing that would stall the live page for seconds on a busy machine.
+    """
+
+    def basis(points: np.ndarray) -> np.ndarray:
+        distances = np.linalg.norm(points[:, None] - places, axis=2)
+        return np.column_stack([-np.hypot(1, 5 * distances), np.ones(len(points))])
 
     axis = np.linspace(-radius, radius, pixels)
     grid = np.stack(np.meshgrid(axis, -axis), axis=-1).reshape(-1, 2)
-    # This kernel stays tame beyond the outer electrodes, where a spline would run away.
-    return RBFInterpolator(places, values, kernel="multiquadric", epsilon=5, smoothing=1e-3)(grid)
+    count = len(places)
+    # The last row makes the weights sum to zero, and the diagonal lets two electrodes share a place.
+    system = np.vstack([basis(places) + 1e-3 * np.eye(count, count + 1), np.append(np.ones(count), 0)])
+    return basis(grid) @ np.linalg.solve(system, np.pad(values, [(0, 1), (0, 0)]))
