@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from streamica.errors import InputError, StreamicaError
-from streamica.io.formats.catalogue import RECORD, file_to_open, format_of, is_plain_folder
+from streamica.io.formats.catalogue import RECORD, format_of, is_plain_folder, whole_of
 from streamica.io.formats.edf.reader import open_edf
 from streamica.io.formats.mne_reader import open_with_mne
 from streamica.io.formats.npy import open_npy
@@ -42,7 +42,10 @@ def open_recording(
             raise InputError(f"{path} is a folder. Name a recording in it.")
         if path.stat().st_size == 0 and not path.is_dir():
             raise InputError(f"{path.name} is empty. Export or copy it again.")
-        found = _open_format(file_to_open(path), sample_rate, stream, bool(channels))
+        whole = whole_of(path)
+        found = _open_format(whole or path, sample_rate, stream, bool(channels))
+        if whole and not any(part.exists() and part.samefile(path) for part in found.companions):
+            found = _open_format(path, sample_rate, stream, bool(channels))  # it only shares the name
     if found.expected_rows == 0:
         raise InputError(f"{path.name} holds no samples. Export or copy it again.")
     columns = choose_columns(path.name, found.columns, channels, found.has_roles)
@@ -118,7 +121,10 @@ def _naming_the_file(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror or error}.") from error
     except Exception as error:
         reason = " ".join(str(error).split()).rstrip(".") or type(error).__name__
-        raise InputError(f"{path.name} is damaged, or not what its extension says: {reason}.") from error
+        raise InputError(
+            f"{path.name} is damaged, or not what its extension says: {reason}. If the program that made it "
+            "opens it, export it again, best as EDF."
+        ) from error
 
 
 def _unpadded_pieces(found: Recording, skips: list[tuple[int, int]], recording: Recording) -> Iterator[Piece]:

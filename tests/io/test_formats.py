@@ -109,6 +109,14 @@ def test_wfdb_keeps_every_sample_of_a_faster_signal_and_its_annotations(tmp_path
         assert [(note.onset, note.text) for note in recording.annotations] == [(1, "N"), (2, "V")]
 
 
+def test_a_file_that_only_shares_a_recordings_name_does_not_open_it(tmp_path):
+    physionet(tmp_path)
+    scipy.io.savemat(tmp_path / "rec.mat", {"x": COUNTS})
+    assert open_recording(tmp_path / "rec.dat").info.channels == NAMES
+    with pytest.raises(InputError, match="MATLAB"):
+        open_recording(tmp_path / "rec.mat")
+
+
 def test_the_catalogue_has_every_suffix_that_mne_reads():
     listed = {ending for format in FORMATS for ending in (*format.suffixes, *format.parts)}
     assert {suffix.removesuffix(".gz") for suffix in _get_supported()} - listed == {

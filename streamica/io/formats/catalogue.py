@@ -141,16 +141,6 @@ def whole_of(path: Path) -> Path | None:
     return None
 
 
-def file_to_open(path: Path) -> Path:
-    """Any part opens its recording, except a .dat of text, which may be a table that only shares the name."""
-    whole = whole_of(path)
-    return (
-        path
-        if not whole or (path.suffix.lower() == ".dat" and not is_no_table(_first_bytes(path)))
-        else whole
-    )
-
-
 def refusal(path: Path) -> InputError:
     """Why a file that is not text is not read, and how to make one that is."""
     suffix = uncompressed(path).suffix.lower()
