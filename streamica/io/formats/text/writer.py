@@ -14,6 +14,8 @@ from streamica.io.events import DURATION_HEADING, JOINER, TEXT_HEADING
 from streamica.io.formats.text.header import unit_in
 from streamica.io.recording import Annotation, Column, Piece, Recording
 
+TIME_HEADING = "time (s)"
+
 _DIGITS = 12  # finer than any converter
 _PLAIN = re.compile(r"\w[\w :./+-]*", re.ASCII)
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![\d.]*$)")
@@ -24,11 +26,11 @@ def write_text(recording: Recording, path: Path) -> list[Column]:
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     columns = [column for column in recording.columns if not column.rate]
     adds_time = not any(column.role == "time" for column in columns)  # it keeps the rate and the gaps
-    names = ["time (s)"] * adds_time + [_heading(column) for column in columns]
+    names = [TIME_HEADING] * adds_time + [_heading(column) for column in columns]
     names += [TEXT_HEADING, DURATION_HEADING] * bool(recording.annotations)
     waiting = sorted(recording.annotations, key=lambda note: -note.onset)
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(separator.join(map(_cell, names)) + "\n")
+        file.write(separator.join(map(text_cell, names)) + "\n")
         for piece in recording.pieces():
             parts = list(_parts(piece, columns, separator))
             if adds_time:
@@ -74,12 +76,12 @@ def _cells(values: np.ndarray) -> list[str]:
     if values.dtype.kind in "fiu":
         return to_json(values.tolist()).decode()[1:-1].replace("NaN", "").split(",")
     return [
-        _cell(v.strip(" ")) if isinstance(v, str) else "" if math.isnan(v) else str(v)
+        text_cell(v.strip(" ")) if isinstance(v, str) else "" if math.isnan(v) else str(v)
         for v in values.tolist()
     ]
 
 
-def _cell(text: str) -> str:
+def text_cell(text: str) -> str:
     if _PLAIN.fullmatch(text):  # as nearly all are; it spares the slower looks below
         return text
     text = "'" + text if _FORMULA.match(text) else text
@@ -93,7 +95,7 @@ def _annotation_cells(waiting: list[Annotation], piece: Piece, recording: Record
         by_row.setdefault(max(row, 0), []).append(waiting.pop())
     texts, durations = [""] * len(piece.samples), [""] * len(piece.samples)
     for row, notes in by_row.items():
-        texts[row] = _cell(JOINER.join(note.text for note in notes))
+        texts[row] = text_cell(JOINER.join(note.text for note in notes))
         durations[row] = JOINER.join(f"{note.duration:.9g}" for note in notes)
     return [texts, durations]
 
