@@ -47,18 +47,18 @@ class Extent:
 def measure(recording: Recording) -> Extent:
     extent = Extent([], {column.name: Range() for column in recording.columns}, [])
     for piece in recording.pieces():
-        _extend_spans(extent.runs, piece.start, piece.end)
+        extend_spans(extent.runs, piece.start, piece.end)
         for name, values in recording.values(piece).items():
             extent.ranges[name].extend(values)
         holes = ~np.isfinite(piece.samples).all(axis=1)
         for first, last in (
             np.flatnonzero(np.diff(holes, prepend=False, append=False)).reshape(-1, 2).tolist()
         ):
-            _extend_spans(extent.missing, piece.start + first, piece.start + last)
+            extend_spans(extent.missing, piece.start + first, piece.start + last)
     return extent
 
 
-def _extend_spans(spans: list[Span], first: int, last: int) -> None:
+def extend_spans(spans: list[Span], first: int, last: int) -> None:
     if spans and spans[-1][1] == first:
         first = spans.pop()[0]
     spans.append((first, last))

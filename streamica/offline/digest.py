@@ -1,34 +1,53 @@
 """The little that a report shows of a long recording, gathered in one pass and in bounded memory."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import signal
 
 from streamica.io.recording import Recording, reblock
+from streamica.offline import rhythm
 from streamica.offline.derived import demixed
+from streamica.offline.faults import spike_rows
 from streamica.records import Block, Model
+from streamica.roles import BIOSIGNALS
 
 _EXCERPT_S = 10.0
-_EXCERPT_ROWS = (512, 8192)
+_EXCERPT_ROWS = (512, 10_240)
+_EXCERPT_WEIGHTS = (1, 2, 2, 1)  # of its quarters, so that the artefact is in the middle
 _SEGMENT_S = 2.0
 _MOST_BINS = 512
+_HIGHPASS_HZ = 0.5  # of first order, as on a clinical EEG screen
+_NOTCH_WIDTH_HZ = 4.0
+_RINGING_S = 0.75  # in which such a notch settles by 80 dB
+_RHYTHM_STRETCHES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Digest:
     end: int
+    highpass_hz: float  # of the traces; 0 if they are as recorded
+    notches_hz: tuple[float, ...]
     excerpt_start: int
     before: np.ndarray  # the excerpt, (rows, channels)
     after: np.ndarray
-    sources: np.ndarray  # the excerpt, (rows, components)
+    sources: np.ndarray  # (rows, components)
     activity: np.ndarray  # (bins, components): the range of each source over equal parts of the recording
+    change: np.ndarray  # (bins,) likewise: the most that cleaning altered, in the channels' usual spreads
     frequencies: np.ndarray
-    power: np.ndarray  # (frequencies, components)
+    before_db: np.ndarray  # (frequencies, columns): typical spectra, unfiltered
+    after_db: np.ndarray
+    sources_db: np.ndarray
+    # The power of what cleaning changed, over the input's. Drift is left out, and in the second row hum too.
+    altered: np.ndarray  # (2, channels)
+    taken: np.ndarray  # (2, components)
+    rates_hz: list[float | None]
 
 
-class _Activity:
-    """Each source's least and greatest value in bins that double in length as the recording goes on."""
+class _Ranges:
+    """Each column's least and greatest value in bins that double in length as the recording goes on."""
 
     def __init__(self, count: int) -> None:
         self._rows = 1
@@ -44,38 +63,166 @@ class _Activity:
         for ends, pick in ((self._low, np.fmin), (self._high, np.fmax)):
             ends[bins] = pick(ends[bins], pick.reduceat(block.samples, firsts))
 
-    def ranges(self, end: int) -> np.ndarray:
-        return (self._high - self._low)[: -(-end // self._rows)]
+    def ends(self, end: int) -> tuple[np.ndarray, np.ndarray]:
+        bins = -(-end // self._rows)
+        return self._low[:bins], self._high[:bins]
+
+
+class _Spectra:
+    """The mean in decibels over segments, which a few loud ones cannot rule, as they would a mean power."""
+
+    def __init__(self, length: int, columns: int) -> None:
+        self._window = np.hanning(length)[:, None]
+        self._sums, self._counts = np.zeros((length // 2 + 1, columns)), np.zeros(columns)
+
+    def add(self, filled: np.ndarray, holes: np.ndarray) -> None:
+        length = len(self._window)
+        for first in range(0, len(filled) - length + 1, length):
+            segment = filled[first : first + length]
+            usable = (holes[first : first + length].mean(axis=0) < 0.5) & (np.ptp(segment, axis=0) > 0)
+            power = (
+                np.abs(np.fft.rfft((segment - segment.mean(axis=0))[:, usable] * self._window, axis=0)) ** 2
+            )
+            self._sums[:, usable] += 10 * np.log10(np.maximum(power, 1e-20 * power.max(axis=0)))
+            self._counts += usable
+
+    def decibels(self) -> np.ndarray:
+        return self._sums / np.where(self._counts, self._counts, np.nan)
+
+
+class _Filter:
+    """A causal filter that starts again, at rest, after a gap."""
+
+    def __init__(self, sections: np.ndarray, settling: int) -> None:
+        self._sections, self._settling, self._end = sections, settling, -1
+
+    def __call__(self, start: int, samples: np.ndarray) -> np.ndarray:
+        """NaN until it has settled."""
+        if start != self._end:
+            self._state = signal.sosfilt_zi(self._sections)[:, :, None] * samples[0]
+            self._settled = start + self._settling
+        filtered, self._state = signal.sosfilt(self._sections, samples, axis=0, zi=self._state)
+        filtered[: max(0, self._settled - start)] = np.nan
+        self._end = start + len(samples)
+        return filtered
+
+
+class _Excerpt:
+    """The stretch around the greatest `size`, among those that are nearly of full length."""
+
+    def __init__(self, rows: int, middle: float) -> None:
+        self.best: list[Block] = []
+        self._quarter, self._middle = rows // len(_EXCERPT_WEIGHTS), middle
+        self._latest: deque[tuple[Block, float]] = deque(maxlen=len(_EXCERPT_WEIGHTS))
+        self._merit = (0, -np.inf, -np.inf)
+
+    def add(self, block: Block, size: np.ndarray) -> None:
+        for first in range(0, len(size), self._quarter):
+            quarter = block.part(first, first + self._quarter)
+            if self._latest and self._latest[-1][0].end != quarter.start:
+                self._latest.clear()
+            # A quantile, so that a run of blinks counts for more than one pop.
+            self._latest.append((quarter, float(np.quantile(size[first : first + self._quarter], 0.9))))
+            quarters, sizes = zip(*self._latest, strict=True)
+            merit = (
+                min(quarter.end - quarters[0].start, 3 * self._quarter + 1),
+                float(np.dot(_EXCERPT_WEIGHTS[: len(sizes)], sizes)),
+                -abs((quarters[0].start + quarter.end) / 2 - self._middle),
+            )
+            if merit > self._merit:
+                self._merit, self.best = merit, list(quarters)
 
 
 def digest(recording: Recording, model: Model, remove: Sequence[int | str]) -> Digest:
-    """The excerpt is the stretch that cleaning changes most, or else the one nearest the middle."""
-    rate, count = recording.sample_rate, len(model.channels)
-    rows = int(np.clip(_EXCERPT_S * rate, *_EXCERPT_ROWS))
-    window = np.hanning(int(np.clip(2 ** round(np.log2(_SEGMENT_S * rate)), 128, 1024)))
+    """The excerpt is where cleaning changes most, or else where the labelled sources are loudest."""
+    rate, count, components = recording.sample_rate, len(model.channels), len(model.ids)
+    segment = int(np.clip(2 ** round(np.log2(_SEGMENT_S * rate)), 128, 1024))
+    rows = int(np.clip(_EXCERPT_S * rate, *_EXCERPT_ROWS)) // 4 * 4
+    # Other sensors' levels and steps are their signal, so those are drawn as they are.
+    is_filtered = any(column.type in BIOSIGNALS for column in recording.signals)
+    corner, known = min(_HIGHPASS_HZ, rate / 250), model.artefacts.hum
+    hum = tuple(hz for hz in known.frequencies.tolist() if hz < rate / 2) if known and is_filtered else ()
+    notches = np.array([np.concatenate(signal.iirnotch(hz, hz / _NOTCH_WIDTH_HZ, rate)) for hz in hum])
+    without_drift = _Filter(signal.butter(1, corner, "highpass", fs=rate, output="sos"), 0)
+    without_hum = _Filter(notches, round(_RINGING_S * rate))
+
+    spread = np.linalg.norm(model.mixing, axis=1)
+    weights = np.divide(1, spread, np.zeros(count), where=model.unmixing.any(axis=0) & (spread > 0))
+    labelled = [row for row, label in enumerate(model.labels) if label]
+    ranges, spectra = _Ranges(components + 1), _Spectra(segment, 2 * count + components)
+    excerpt, powers = _Excerpt(rows, recording.expected_rows / 2), np.zeros((2, 2, count + components))
+    periods: list[list[float]] = []
+
     joined = (Block(p.start, np.hstack([p.samples, c, s])) for p, s, c in demixed(recording, model, remove))
-    scale = np.maximum(np.linalg.norm(model.mixing, axis=1), np.finfo(float).tiny)
-    activity, power = _Activity(len(model.ids)), np.zeros((len(window) // 2 + 1, len(model.ids)))
-    samples, best_merit = 0, (0, 0.0, -np.inf)
-    for block in reblock(joined, rows):
-        before, after, sources = np.split(block.samples, [count, 2 * count], axis=1)
-        activity.add(Block(block.start, sources))
-        power += _summed_power(sources, window)
-        samples += len(sources)
-        # A quantile, so that a run of blinks counts for more than one spike.
-        change = np.quantile(
-            np.nansum(np.abs(np.where(np.isfinite(before), before, np.nan) - after) / scale, axis=1), 0.9
+    for block in reblock(_bridged(joined, rows // 4), rows):
+        holes = ~np.isfinite(block.samples)
+        holes[spike_rows(block.samples[:, :count])] = True
+        filled = _interpolated(block.samples, holes)
+        spectra.add(filled, holes)
+        steady = without_drift(block.start, filled)
+        quiet = without_hum(block.start, steady) if hum else steady
+        powers += [_powers(np.where(holes, np.nan, table), model) for table in (steady, quiet)]
+        shown = np.where(holes, np.nan, quiet if is_filtered else filled)
+        before, after, sources = _columns(shown, count)
+        size = np.nansum(np.abs(before - after) * weights, axis=1)
+        ranges.add(Block(block.start, np.c_[sources, size]))
+        excerpt.add(
+            Block(block.start, shown), size if size.any() else np.nansum(abs(sources[:, labelled]), axis=1)
         )
-        merit = (len(sources), float(change), -abs(samples - recording.expected_rows / 2))
-        if merit > best_merit:
-            best_merit, excerpt = merit, (block.start, before, after, sources)
-    frequencies = np.fft.rfftfreq(len(window), 1 / rate)
-    return Digest(block.end, *excerpt, activity.ranges(block.end), frequencies, power)
+        is_due = block.start >= len(periods) * recording.expected_rows / _RHYTHM_STRETCHES
+        if not periods or (is_due and len(shown) == rows and len(periods) < _RHYTHM_STRETCHES):
+            periods.append([rhythm.period(source) for source in np.nan_to_num(_columns(quiet, count)[2]).T])
+
+    low, high = ranges.ends(block.end)
+    shares = powers[:, 0] / np.where(powers[:, 1] > 0, powers[:, 1], np.inf)
+    before, after, sources = _columns(np.concatenate([part.samples for part in excerpt.best]), count)
+    before_db, after_db, sources_db = _columns(spectra.decibels(), count)
+    return Digest(
+        end=block.end,
+        highpass_hz=corner * is_filtered,
+        notches_hz=hum,
+        excerpt_start=excerpt.best[0].start,
+        before=before,
+        after=after,
+        sources=sources,
+        activity=(high - low)[:, :-1],
+        change=high[:, -1],
+        frequencies=np.fft.rfftfreq(segment, 1 / rate),
+        before_db=before_db,
+        after_db=after_db,
+        sources_db=sources_db,
+        altered=shares[:, :count],
+        taken=shares[:, count:],
+        rates_hz=[rhythm.rate_hz(found, rate) for found in np.transpose(periods)],
+    )
 
 
-def _summed_power(sources: np.ndarray, window: np.ndarray) -> np.ndarray:
-    whole = len(sources) // len(window)
-    segments = sources[: whole * len(window)].reshape(whole, len(window), sources.shape[1])
-    segments = segments[np.isfinite(segments).all(axis=(1, 2))]
-    spectra = np.fft.rfft((segments - segments.mean(axis=1, keepdims=True)) * window[:, None], axis=1)
-    return np.sum(spectra.real**2 + spectra.imag**2, axis=0)
+def _columns(table: np.ndarray, channels: int) -> list[np.ndarray]:
+    """The input, the cleaned samples and the sources, which go through each step side by side."""
+    return np.split(table, [channels, 2 * channels], axis=1)
+
+
+def _powers(table: np.ndarray, model: Model) -> list[np.ndarray]:
+    """Of the change, and of the input: each in every channel and then in every source."""
+    before, after, sources = _columns(table, len(model.channels))
+    change = np.nan_to_num(before - after)
+    in_sources = change @ model.unmixing.T * np.isfinite(sources)
+    return [np.nansum(np.hstack(pair) ** 2, axis=0) for pair in ((change, in_sources), (before, sources))]
+
+
+def _bridged(blocks: Iterable[Block], most: int) -> Iterator[Block]:
+    """With NaN in gaps of up to `most` samples, so that lost packets do not cut the recording into crumbs."""
+    end = 0
+    for block in blocks:
+        if end and 0 < block.start - end <= most:
+            yield Block(end, np.full((block.start - end, block.samples.shape[1]), np.nan))
+        yield block
+        end = block.end
+
+
+def _interpolated(samples: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    filled, rows = samples.copy(), np.arange(len(samples))
+    for column in np.flatnonzero(holes.any(axis=0)):
+        known = ~holes[:, column]
+        filled[:, column] = np.interp(rows, rows[known], samples[known, column]) if known.any() else 0
+    return filled

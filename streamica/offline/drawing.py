@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.image import imsave
@@ -12,6 +13,7 @@ WIDTH = 1000  # of every trace's view box; its height runs from -HEIGHT to HEIGH
 HEIGHT = 100
 MAP_RADIUS = 1.1  # in the unit of `montage.positions`
 _MAP_PIXELS = 40
+_NARROWEST_MARK = 3
 
 
 def trace(values: np.ndarray, points: int = WIDTH) -> str:
@@ -30,6 +32,16 @@ def trace(values: np.ndarray, points: int = WIDTH) -> str:
 def area(heights: np.ndarray) -> str:
     """A closed path that rises from the bottom of the box by `heights`, from 0 to 1."""
     return trace(np.nan_to_num(heights) * 2 - 1) + f"V{HEIGHT}H0Z"
+
+
+def marks(spans: Sequence[tuple[int, int]], end: int) -> list[tuple[int, int]]:
+    """The left edge and width of a mark for each span of samples: wide enough to see, and merged."""
+    covered = np.zeros(WIDTH, bool)
+    for first, last in spans:
+        left = min(WIDTH * first // end, WIDTH - _NARROWEST_MARK)
+        covered[left : max(WIDTH * last // end, left + _NARROWEST_MARK)] = True
+    edges = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return [(left, right - left) for left, right in edges]
 
 
 def centred(values: np.ndarray) -> np.ndarray:

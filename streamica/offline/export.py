@@ -15,6 +15,7 @@ from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica
 from streamica.offline.console import Progress
 from streamica.offline.derived import removed_rows
+from streamica.offline.faults import FaultScan
 from streamica.offline.jobs import Job, describe_fit, learn, with_progress
 
 
@@ -30,8 +31,10 @@ def export_ica(job: Job, progress: Progress) -> list[str]:
     else:
         recording = open_recording(job.path, job.channels, job.sample_rate, job.stream, job.names)
         check_targets(job.targets, [job.path, *recording.companions])
-        model, events = learn(with_progress(recording, "learning", progress), job.settings)
-        saved, remarks = Checkpoint(recording.info, model), describe_fit(recording, model, events)
+        scan = FaultScan(recording)
+        model, events = learn(with_progress(scan.recording, "learning", progress), job.settings)
+        saved = Checkpoint(recording.info, model)
+        remarks = [*map(str, scan.faults(model)), *describe_fit(recording, model, events)]
         columns, original = list(recording.signals), recording.mne_info
         if original:
             picks = [i for i, column in enumerate(recording.columns) if not column.role]

@@ -15,11 +15,12 @@ from streamica.io.saved_models import holds_several_models, load_model, save_mod
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
+from streamica.offline.faults import FaultScan
 from streamica.offline.saved import fitted, in_order, modelled
 from streamica.records import Event, Model
 from streamica.settings import Settings
 
-_MOST_EVENTS = 8
+_TOLD_OTHERWISE = ("state", "channel_lost", "channel_back", "missing_values")  # by the model and the faults
 _LIVE_ONLY = {"refit_s": "--refit-s", "detect_changes": "--detect-changes", "frozen": "--frozen"}
 
 
@@ -60,12 +61,15 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     events: tuple[Event, ...] = ()
     factors: dict[str, float] = {}
     if job.model and saved:
-        model, (recording, factors) = saved.model, fitted(stored, saved, job.model.name)
+        recording, factors = fitted(stored, saved, job.model.name)
+    scan = FaultScan(recording)
+    if saved:
+        model = saved.model
     else:
         settings = job.settings.model_copy(update={"remove": remove})
-        model, events = learn(with_progress(recording, "learning", progress), settings)
+        model, events = learn(with_progress(scan.recording, "learning", progress), settings)
     removed = removed_rows(recording.info, model, remove)
-    source = with_progress(recording, "writing", progress)
+    source = with_progress(scan.recording, "writing", progress)
     if job.cleans:
         undoing = {name: 1 / factor for name, factor in factors.items()}
         result = in_order(cleaned_of(source, model, remove), stored.info.channels)
@@ -74,7 +78,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         result = sources_of(source, model)
     with one_blas_thread():
         losses = write_recording(result, job.output)
-    remarks = [*describe_fit(recording, model, events), *losses]
+    faults, remarks = scan.faults(model), [*describe_fit(recording, model, events), *losses]
     if idle := [flag for key, flag in _LIVE_ONLY.items() if key in job.settings.model_fields_set]:
         remarks.append(
             f"One model serves the whole file, so {' and '.join(idle)} changed nothing. To follow a changing "
@@ -90,8 +94,9 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     if job.report:
         from streamica.offline.report import write_report
 
-        write_report(with_progress(recording, "reporting", progress), model, remove, remarks, job.report)
-    return [*remarks, f"Wrote {', '.join(map(str, job.targets))}."]
+        source = with_progress(recording, "reporting", progress)
+        write_report(source, model, remove, job.cleans, faults, remarks, job.report)
+    return [*map(str, faults), *remarks, f"Wrote {', '.join(map(str, job.targets))}."]
 
 
 def _opened(job: Job, needed: list[str]) -> Recording:
@@ -150,10 +155,11 @@ def describe_fit(recording: Recording, model: Model, events: tuple[Event, ...]) 
         remarks.append("Most are poorly determined: the recording is too short, or too nearly Gaussian.")
     if recording.passthrough:
         remarks.append(f"Not separated: {', '.join(repr(column.name) for column in recording.passthrough)}.")
-    told = [f"At {e.sample / rate:.1f} s: {e.message}." for e in events if e.kind != "state"]
-    if len(told) > _MOST_EVENTS:
-        told[_MOST_EVENTS:] = [f"There were {len(told) - _MOST_EVENTS} more such events."]
-    return remarks + recording.omissions + told
+    # Of each kind the last stands for all, except that a glitch's tally is only of the seconds before it.
+    told = {event.kind: event.message for event in events if event.kind not in _TOLD_OTHERWISE}
+    if "glitch" in told:
+        told["glitch"] = "some glitches or bursts were not learnt from"
+    return remarks + recording.omissions + [f"{text[0].upper()}{text[1:]}." for text in told.values()]
 
 
 def describe_removal(model: Model, rows: list[int], remove: tuple[int | str, ...]) -> str:

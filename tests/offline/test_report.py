@@ -1,10 +1,15 @@
+import shlex
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+from streamica import simulate
+from streamica.offline import rhythm
 from streamica.offline.jobs import Job, run_job
+from streamica.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +58,87 @@ def test_names_stay_text_and_holes_draw_no_errors(tmp_path, report):
     assert page.locator("script, img").count() == 0
     assert page.inner_text("h1") == "<i>.csv"
     assert page.locator(".component").first.locator(".name").all_text_contents() == names
+
+
+@pytest.fixture
+def eeg():
+    names, samples, _ = simulate.eeg(16, 128, 60, np.random.default_rng(0))
+    table = pd.DataFrame(samples, columns=names)
+    table.insert(0, "time", np.arange(len(table)) / 128)
+    return table
+
+
+def marks(page):
+    """For each row of the timeline, where its marks begin and end, in thousandths of the recording."""
+    ends = "mark => [mark.x.baseVal.value, mark.x.baseVal.value + mark.width.baseVal.value]"
+    return page.eval_on_selector_all(".timeline", f"rows => rows.map(row => [...row.children].map({ends}))")
+
+
+def test_a_gap_comes_first(data, report):
+    page = report(data / "formats/clock_resets.xdf")
+    assert page.locator("h2").first.inner_text() == "Faults"
+    assert page.inner_text(".faults p") == "Gaps: no samples for 274 s at 129 s."
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_faults_are_grouped_and_placed_whether_the_model_is_learnt_or_given(eeg, tmp_path, report, is_saved):
+    eeg.to_csv(tmp_path / "eeg.csv", index=False)
+    model = tmp_path / "eeg.model" if is_saved else None
+    if is_saved:
+        run_job(Job(tmp_path / "eeg.csv", tmp_path / "out.npy", save_model=model))
+    dead, holed, spiked = eeg.columns[[5, 8, 12]]
+    eeg.loc[30 * 128 :, dead] = 0.0
+    eeg.loc[50::100, holed] = np.nan
+    eeg.loc[20::200, spiked] += 1e4
+    eeg.drop(range(6 * 128, 12 * 128)).to_csv(tmp_path / "eeg.csv", index=False)
+    page = report(tmp_path / "eeg.csv", model=model)
+    gaps, deaths, holes, spikes = page.locator(".faults p").all_inner_texts()
+    assert gaps == "Gaps: no samples for 6 s at 6 s."
+    assert deaths.startswith(f"Dead channels: {dead} (30 to 60 s")
+    assert ("The model uses" in deaths) == is_saved
+    assert holes == f"Missing values: 70 in {holed}."
+    assert spikes.startswith("Spikes: 35 ")
+    assert marks(page)[:2] == [[[100, 200]], [[500, 1000]]]
+    assert page.locator(".unused").count() == (not is_saved)
+    # Neither blank, nor solid: the alpha rhythm still stands out.
+    peaks = [float(text.split()[-2]) for text in page.locator("small:has-text('peak')").all_inner_texts()]
+    assert any(8 < hz < 13 for hz in peaks)
+
+
+def test_an_option_on_the_page_removes_one_more_and_separate_claims_nothing(eeg, tmp_path, report):
+    eeg.to_csv(tmp_path / "eeg.csv", index=False)
+    page = report(tmp_path / "eeg.csv")
+    kept = page.locator(".component:has-text('To remove it')").first
+    name, (flag, value) = kept.locator("h3").inner_text(), shlex.split(kept.locator("code").inner_text())
+    assert (flag, value) == ("--remove", f"eye,{name[2:]}")
+    for cleans in (False, True):
+        page = report(tmp_path / "eeg.csv", cleans=cleans, settings=Settings(remove=value.split(",")))
+        assert ("removed" in page.inner_text("body").lower()) == cleans
+        reasons = page.locator(".why").all_inner_texts()
+        assert "You named it, so it goes whole. The change has 100\xa0% of its power." in reasons
+        assert any("blinks" in reason for reason in reasons)
+
+
+def test_traces_are_drawn_without_drift_and_hum(eeg, tmp_path, report):
+    def scales():
+        eeg.to_csv(tmp_path / "eeg.csv", index=False)
+        texts = report(tmp_path / "eeg.csv").locator(".stack").first.locator("small").all_inner_texts()
+        return np.median([float(text[1:]) for text in texts])
+
+    plain, times = scales(), eeg["time"].to_numpy()[:, None]
+    eeg.iloc[:, 1:] += np.linspace(1, 2, 16) * (1000 * np.sin(2 * np.pi * 50 * times) + 100 * times)
+    assert scales() < 2 * plain
+
+
+@pytest.mark.parametrize(("name", "foetus"), [("daisy_foetal.dat", 134), ("a04.csv", 129)])
+def test_a_foetus_is_told_from_its_mother(data, report, name, foetus):
+    rates = [int(text.split()[0]) for text in report(data / "ecg" / name).locator(".rate").all_inner_texts()]
+    assert min(rates) == pytest.approx(80, abs=4)
+    assert max(rates) == pytest.approx(foetus, abs=4)
+
+
+def test_a_tone_has_its_period_and_noise_has_none():
+    rng = np.random.default_rng(0)
+    assert rhythm.period(np.sin(np.arange(2500) * 2 * np.pi / 37.3)) == pytest.approx(37.3, abs=0.1)
+    noises = [*rng.laplace(size=(20, 2500)), *rng.normal(size=(20, 2500)).cumsum(axis=1)]
+    assert np.isnan([rhythm.period(noise) for noise in noises]).all()
