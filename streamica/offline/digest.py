@@ -40,9 +40,9 @@ class Digest:
     before_db: np.ndarray  # (frequencies, columns): typical spectra, unfiltered
     after_db: np.ndarray
     sources_db: np.ndarray
-    # The power of what cleaning changed, over the input's. Drift is left out, and in the second row hum too.
-    altered: np.ndarray  # (2, channels)
-    taken: np.ndarray  # (2, components)
+    # Shares of the input's power, without drift, and in the second row without hum too.
+    altered: np.ndarray  # (2, channels): of what cleaning changed
+    left: np.ndarray  # (2, components): of what it left
     rates_hz: list[float | None]
 
 
@@ -153,11 +153,11 @@ def digest(recording: Recording, model: Model, remove: Sequence[int | str]) -> D
     excerpt, powers = _Excerpt(rows, recording.expected_rows / 2), np.zeros((2, 2, count + components))
     periods: list[list[float]] = []
 
-    joined = (Block(p.start, np.hstack([p.samples, c, s])) for p, s, c in demixed(recording, model, remove))
+    joined = (
+        Block(p.start, np.hstack([p.samples, left])) for p, _, left in demixed(recording, model, remove)
+    )
     for block in reblock(_bridged(joined, rows // 4), rows):
-        holes = ~np.isfinite(block.samples)
-        holes[spike_rows(block.samples[:, :count])] = True
-        filled = _interpolated(block.samples, holes)
+        filled, holes = _whole(block.samples, model)
         spectra.add(filled, holes)
         steady = without_drift(block.start, filled)
         quiet = without_hum(block.start, steady) if hum else steady
@@ -192,7 +192,7 @@ def digest(recording: Recording, model: Model, remove: Sequence[int | str]) -> D
         after_db=after_db,
         sources_db=sources_db,
         altered=shares[:, :count],
-        taken=shares[:, count:],
+        left=shares[:, count:],
         rates_hz=[rhythm.rate_hz(found, rate) for found in np.transpose(periods)],
     )
 
@@ -203,11 +203,11 @@ def _columns(table: np.ndarray, channels: int) -> list[np.ndarray]:
 
 
 def _powers(table: np.ndarray, model: Model) -> list[np.ndarray]:
-    """Of the change, and of the input: each in every channel and then in every source."""
+    """Of the change in each channel and what is left of each source; then of both as they were."""
     before, after, sources = _columns(table, len(model.channels))
     change = np.nan_to_num(before - after)
-    in_sources = change @ model.unmixing.T * np.isfinite(sources)
-    return [np.nansum(np.hstack(pair) ** 2, axis=0) for pair in ((change, in_sources), (before, sources))]
+    pairs = (change, sources - change @ model.unmixing.T), (before, sources)
+    return [np.nansum(np.hstack(pair) ** 2, axis=0) for pair in pairs]
 
 
 def _bridged(blocks: Iterable[Block], most: int) -> Iterator[Block]:
@@ -220,9 +220,18 @@ def _bridged(blocks: Iterable[Block], most: int) -> Iterator[Block]:
         end = block.end
 
 
-def _interpolated(samples: np.ndarray, holes: np.ndarray) -> np.ndarray:
-    filled, rows = samples.copy(), np.arange(len(samples))
+def _whole(samples: np.ndarray, model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The input and the cleaned samples with holes and spikes bridged, then the sources; and the holes.
+
+    The sources are of the bridged input. Otherwise a few holes in each of many channels would leave none.
+    """
+    count, filled, rows = len(model.channels), samples.copy(), np.arange(len(samples))
+    holes = ~np.isfinite(samples)
+    holes[spike_rows(samples[:, :count])] = True
     for column in np.flatnonzero(holes.any(axis=0)):
         known = ~holes[:, column]
-        filled[:, column] = np.interp(rows, rows[known], samples[known, column]) if known.any() else 0
-    return filled
+        level = model.mean[column % count]
+        filled[:, column] = np.interp(rows, rows[known], samples[known, column]) if known.any() else level
+    sources = (filled[:, :count] - model.mean) @ model.unmixing.T
+    is_lost = holes[:, :count].mean(axis=1, keepdims=True) > 0.5
+    return np.hstack([filled, sources]), np.hstack([holes, np.broadcast_to(is_lost, sources.shape)])

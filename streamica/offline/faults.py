@@ -35,7 +35,7 @@ def spike_rows(samples: np.ndarray) -> np.ndarray:
         return np.zeros(0, int)
     usual = np.quantile(np.nan_to_num(np.abs(steps[:: len(steps) // 256 + 1]), posinf=0), 0.9, axis=0)
     is_far = np.abs(steps) > np.where(usual > 0, _SPIKE_STEPS * usual, np.inf)
-    rows, channels = np.nonzero(is_far[:-1] & is_far[1:])
+    rows, channels = np.divmod(np.flatnonzero(is_far[:-1] & is_far[1:]), samples.shape[1])  # faster in 1-D
     there, back = steps[rows, channels], steps[rows + 1, channels]
     return np.unique(rows[np.isfinite(there) & (there * back < 0)]) + 1
 

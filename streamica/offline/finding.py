@@ -10,7 +10,7 @@ from streamica.io.record_parts import finished_parts
 
 # What lies among recordings and could pass for one: documents, and the tables and files of BIDS and MNE.
 _NO_RECORDING = re.compile(
-    r"""(\.|~\$|readme|licen[cs]e|changes|sha\d+sums|records$|participants\.).*
+    r"""(\.|~\$).* | (readme|licen[cs]e|changes|sha\d+sums|records)(\.txt)? | participants\.tsv
     | .*\.(json|html?|md|xml|ya?ml|toml|py|m|ipynb|svg|pdf)
     | .*_(events|channels|electrodes|optodes|scans|sessions)\.tsv
     | .*[-_](ica|epo|ave|eve|cov|proj|trans|fwd|inv|annot)\.fif""",

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
@@ -72,12 +72,15 @@ def _jobs(example: Job, found: list[Found], suffix: str | None) -> list[Job]:
         return [str(target).casefold() for target in job(one, uncompressed(one.path).stem).targets]
 
     def stem(one: Found) -> str:
-        if all(uses[place] == 1 for place in places(one)):
+        rivals = max((claims[place] for place in places(one)), key=len)
+        if len(rivals) == 1:
             return uncompressed(one.path).stem
-        rivals = [other.path.absolute() for other in found if {*places(other)} & {*places(one)}]
         return re.sub(r"[\\/.]+", "-", str(one.path.absolute().relative_to(os.path.commonpath(rivals))))
 
-    uses = Counter(place for one in found for place in places(one))
+    claims = defaultdict(list)
+    for one in found:
+        for place in places(one):
+            claims[place].append(one.path.absolute())
     return [job(one, stem(one)) for one in found]
 
 

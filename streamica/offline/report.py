@@ -184,7 +184,7 @@ def _components(
                 "quality": round(float(np.clip(model.quality_db[row], 0, 99))),
                 "why": reasons.why(row),
                 "option": reasons.option(row),
-                "taken": 100 * seen.taken[0 if label == LINE else 1, row],
+                "left": 100 * seen.left[0 if label == LINE else 1, row],
                 "rate_hz": seen.rates_hz[row],
                 "bars": [(model.channels[i], correlations[i, row]) for i in strongest],
                 "trace": drawing.trace(sources[:, row], points=400),

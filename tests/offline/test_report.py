@@ -115,8 +115,16 @@ def test_an_option_on_the_page_removes_one_more_and_separate_claims_nothing(eeg,
         page = report(tmp_path / "eeg.csv", cleans=cleans, settings=Settings(remove=value.split(",")))
         assert ("removed" in page.inner_text("body").lower()) == cleans
         reasons = page.locator(".why").all_inner_texts()
-        assert "You named it, so it goes whole. The change has 100\xa0% of its power." in reasons
+        assert "You named it, so it goes whole. Of its power, 0.0\xa0% stays." in reasons
         assert any("blinks" in reason for reason in reasons)
+
+
+def test_spectra_outlast_holes_in_every_channel(eeg, tmp_path, report):
+    eeg.to_csv(tmp_path / "eeg.csv", index=False)
+    run_job(Job(tmp_path / "eeg.csv", tmp_path / "out.npy", save_model=tmp_path / "eeg.model"))
+    eeg.iloc[:, 1:] = eeg.iloc[:, 1:].mask(np.random.default_rng(0).random((len(eeg), 16)) < 0.1)
+    eeg.to_csv(tmp_path / "eeg.csv", index=False)
+    assert heights(report(tmp_path / "eeg.csv", model=tmp_path / "eeg.model"), ".spectrum path").min() > 150
 
 
 def test_traces_are_drawn_without_drift_and_hum(eeg, tmp_path, report):
