@@ -66,9 +66,9 @@ class Publisher:
         return self.lossless and bool(self._held or self._limit.exceeded())
 
     @property
-    def congested(self) -> bool:
-        """Whether messages may be queued for some subscriber."""
-        return bool(self._limit.full())
+    def is_drained(self) -> bool:
+        """Whether it is safe to close. A busy ipc subscriber's ZeroMQ would discard what it has not read."""
+        return not self._limit.any_unread()
 
     def wants(self, kind: str, stream: str) -> bool:
         if (kind, stream) not in self._wanted:
@@ -156,7 +156,7 @@ class Publisher:
     def _catch_up(self, address: bytes) -> None:
         owed, count = self._owed[address], _CATCH_UP_MESSAGES
         if address == _EVERYONE and owed:
-            count = 0 if self._held else 1 if self.congested else count
+            count = 0 if self._held else 1 if self._limit.full() else count
         for topic in list(islice(owed, count)):
             if body := self._retained.get(topic):
                 frames = address + topic, zmq.Frame(body)  # a large frame shares `body`, and costs no memory

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections import defaultdict
 from socket import SHUT_RDWR
 
@@ -35,12 +36,22 @@ class QueueLimit:
     def full(self) -> list[int]:
         """The connections that take no more for now."""
         with_room = dict(zmq.zmq_poll([(descriptor, zmq.POLLOUT) for descriptor in self._inodes], 0))
-        full = []
-        for descriptor in self._inodes.keys() - with_room.keys():
+        return [
+            descriptor for descriptor in self._inodes.keys() - with_room.keys() if self._stands(descriptor)
+        ]
+
+    def any_unread(self) -> bool:
+        """Whether the system still holds bytes for some connection. Only Linux tells of the last of them."""
+        if sys.platform != "linux":
+            return bool(self.full())
+        import fcntl
+        import termios
+
+        for descriptor in filter(self._stands, self._inodes):
             with contextlib.suppress(OSError):
-                if os.fstat(descriptor).st_ino == self._inodes[descriptor]:
-                    full.append(descriptor)
-        return full
+                if any(fcntl.ioctl(descriptor, termios.TIOCOUTQ, bytes(4))):
+                    return True
+        return False
 
     def charged(self, body: bytes) -> zmq.Frame:
         """`body` as a frame to send next."""
@@ -66,6 +77,11 @@ class QueueLimit:
             if os.fstat(copy.fileno()).st_ino == inode:
                 copy.shutdown(SHUT_RDWR)
                 return True
+        return False
+
+    def _stands(self, descriptor: int) -> bool:
+        with contextlib.suppress(OSError):
+            return os.fstat(descriptor).st_ino == self._inodes[descriptor]
         return False
 
     def _waiting_bytes(self, descriptor: int) -> int:

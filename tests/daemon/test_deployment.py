@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 
 import numpy as np
 import pytest
@@ -57,10 +58,11 @@ def test_status_answers_while_a_replay_waits_for_a_stalled_subscriber(tmp_path, 
         daemon.await_status(lambda status: status["waiting_for_subscriber"])
         assert "waits for a subscriber" in health.warnings(daemon.status())[0]
         received = 0
-        while stalled.poll(60_000) and (frames := sockets.receive(stalled))[0] != b"finished//":
+        while stalled.poll(20_000) and (frames := sockets.receive(stalled))[0] != b"finished//":
             if frames[0] == b"input/default/":
                 received += len(wire.read_block(wire.decode(frames)[2])[0].samples)
-        assert received == rows
+                time.sleep(0.02 if received > rows - 1500 else 0)  # the daemon must not leave before the end
+        assert received == rows and frames[0] == b"finished//"
         assert daemon.process.wait(PATIENCE_S) == 0
 
 

@@ -41,6 +41,7 @@ class Outputs:
         self._lsl = lsl
         self._outlets: dict[str, Outlets] = {}
         self._finish_by = math.inf
+        self._told_finished = False
 
     @property
     def waiting(self) -> bool:
@@ -71,25 +72,24 @@ class Outputs:
             self._outlets.popitem()[1].close()
 
     def finish(self, lane: Lane) -> bool:
-        """Say that the replay is over. True once the sockets may close, which waits for what they hold.
+        """Say that the replay is over. True once subscribers have it all, or the time for them has run out.
 
         A subscriber whose queue has overflowed hears nothing until it catches up, so this may be repeated.
         """
-        # Closed sockets would wait for a stalled subscriber too, but could not answer `status` meanwhile.
-        self.waits_to_finish = any(
-            publisher.lossless and publisher.congested for publisher in self.publishers
-        )
-        if self.waiting or self.waits_to_finish:
+        if self.waiting:
             return False
-        now = time.monotonic()
+        now, was_told = time.monotonic(), self._told_finished
         self._finish_by = min(self._finish_by, now + _FINISH_S)
-        self.publish_position(lane)
-        for publisher in self.publishers:
-            publisher.publish("finished", "", {})
-            publisher.socket.linger = (
-                -1 if publisher.lossless else round(max(self._finish_by - now, 1) * 1000)
-            )
-        return not self.waiting and (now > self._finish_by or not self.overflows)
+        is_late = now > self._finish_by and not self.news.lossless
+        is_drained = all(publisher.is_drained for publisher in self.publishers)
+        self.waits_to_finish = not is_drained
+        if is_drained or is_late or not (was_told or self.news.lossless):
+            self._told_finished = True
+            self.publish_position(lane)
+            for publisher in self.publishers:
+                publisher.publish("finished", "", {})
+                publisher.socket.linger = -1 if publisher.lossless else 1000
+        return is_late or (was_told and is_drained and not self.waiting and not self.overflows)
 
     def describe(self, info: StreamInfo, model: Model | None = None) -> None:
         """Tell subscribers, now and later, what a stream is and its last model."""
