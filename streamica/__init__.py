@@ -7,11 +7,23 @@ if TYPE_CHECKING:
     from streamica.engine.separator import Separator
     from streamica.errors import StreamicaError
     from streamica.estimators import LABICA, JacobiICA
+    from streamica.io.saved_models import load_model, save_model
     from streamica.net.producer import Producer
     from streamica.net.subscriber import Subscriber
     from streamica.records import Event, Model
 
-__all__ = ["LABICA", "Event", "JacobiICA", "Model", "Producer", "Separator", "StreamicaError", "Subscriber"]
+__all__ = [
+    "LABICA",
+    "Event",
+    "JacobiICA",
+    "Model",
+    "Producer",
+    "Separator",
+    "StreamicaError",
+    "Subscriber",
+    "load_model",
+    "save_model",
+]
 
 # Imported on first use: a subscriber should not pay for numba, nor the daemon for scikit-learn.
 _HOMES = {
@@ -23,6 +35,8 @@ _HOMES = {
     "Separator": "engine.separator",
     "StreamicaError": "errors",
     "Subscriber": "net.subscriber",
+    "load_model": "io.saved_models",
+    "save_model": "io.saved_models",
 }
 
 

@@ -54,6 +54,8 @@ class Settings(Options):
     highpass_hz: NonNegative | None = None
     notch_hz: Positive | None = None
     remove: tuple[StrictInt | str, ...] = ()
+    bads: tuple[str, ...] = ()
+    frozen: bool = False
 
     @property
     def as_published(self) -> bool:

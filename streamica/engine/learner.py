@@ -4,8 +4,8 @@ Samples wait until the index reaches a multiple of `check_interval` and are then
 size changes nothing.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,20 +18,31 @@ from streamica.engine.events import EventLog
 from streamica.engine.refit.changes import ChangeDetector
 from streamica.engine.refit.policy import RefitPolicy
 from streamica.engine.refit.snapshots import Statistics
+from streamica.engine.refit.transfer import bridged
 from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
 from streamica.ica.outliers import glitches_among
 from streamica.ica.sample_checks import follow_level
 from streamica.ica.whitening import Whitening
-from streamica.records import Block, Event, Model, Snapshot, StreamInfo
+from streamica.records import Block, Event, Model, ModelState, Snapshot, StreamInfo
+from streamica.records.channels import LOST, named
+from streamica.roles import signal_mask
 from streamica.settings import Settings
 
 _CANNOT_WHITEN = InputError, np.linalg.LinAlgError
 _LAST_SECOND_LOOK = 64  # in lengths of the first samples
 
 
+class _Frozen(NamedTuple):
+    original: Model
+    served: Model  # with the channels bridged that have been marked bad since
+
+
 class Learner:
-    """Conditions a stream, keeps its window and says when a refit is `due`."""
+    """Conditions a stream, keeps its window and says when a refit is `due`.
+
+    While frozen it does all that too, but what falls due is only the same model with other statuses.
+    """
 
     def __init__(self, info: StreamInfo, settings: Settings, model: Model | None = None) -> None:
         channels, capacity = len(info.channels), schedule.window_samples(info, settings)
@@ -45,7 +56,7 @@ class Learner:
         self._conditioner = Conditioner(info, settings, self._events)
         self._window = Window(channels, capacity)
         relearn = min(capacity // 2, max(10 * channels**2, 2500))
-        self._imputer = Imputer(self._conditioner.channels.signals, self._window, relearn)
+        self._imputer = Imputer(signal_mask(info), self._window, relearn)
         self._detector = ChangeDetector(info.sample_rate, model.resume.change_baseline if model else None)
         self._policy = RefitPolicy(self._window, self._refit_every)
         self._statistics = Statistics(self._window, settings, self._policy, model, self._conditioner)
@@ -55,6 +66,8 @@ class Learner:
         # How many samples began the window, unjudged; and at which count of it they are looked at again.
         self._unjudged = self._second_look = 0
         self._stale = self._changed = False
+        self._frozen: _Frozen | None = None
+        self.configure(settings)
 
     def push(self, block: Block) -> list[Event]:
         """Take the next samples, and return what happened in them."""
@@ -77,7 +90,10 @@ class Learner:
     def snapshot(self) -> Snapshot:
         """What the next solve needs. Clears `due`."""
         self.due, end = False, self._events.sample
-        snapshot = Snapshot(self._info, self._settings, end, self._model)
+        statuses = self._conditioner.channels.statuses
+        snapshot = Snapshot(self._info, self._settings, end, self._model, channel_status=statuses)
+        if self._frozen and self._model:
+            return replace(snapshot, frozen=replace(self._frozen.served, state=self._frozen_state()))
         if self._window.count and self._imputer.any_used and not self._stale:
             level = self._level.copy() if self._conditioner.highpassed else None
             try:
@@ -92,11 +108,26 @@ class Learner:
     def adopt(self, model: Model) -> None:
         """Continue from the model that the last snapshot gave."""
         self._model = model
-        if self._statistics.adopt(model):
+        if not self._frozen and self._statistics.adopt(model):
             self._changed = False
 
-    def set_remove(self, remove: Sequence[int | str]) -> None:
-        self._settings = self._settings.model_copy(update={"remove": tuple(remove)})
+    def configure(self, settings: Settings) -> None:
+        """Take up `remove`, `bads` and `frozen`. What is frozen is the model that was adopted last."""
+        model, frozen = self._frozen.original if self._frozen else self._model, None
+        if settings.frozen and model:
+            frozen = _Frozen(model, bridged(model, named(settings.bads, self._info.channels)))
+        self._conditioner.channels.set_bads(settings.bads)
+        self._settings, self._frozen = settings, frozen
+
+    def set_remove(self, remove: tuple[int | str, ...]) -> None:
+        self.configure(self._settings.model_copy(update={"remove": remove}))
+
+    def _frozen_state(self) -> ModelState:
+        """A frozen model is stale while the stream is not the one that it describes."""
+        assert self._frozen
+        lost = [status in LOST for status in self._conditioner.channels.statuses]
+        unfit = self._changed or (any(lost) and self._frozen.served.unmixing[:, lost].any())
+        return "stale" if unfit else self._frozen.served.state
 
     def _cross_gap(self, start: int) -> None:
         if self._end is None:
@@ -118,7 +149,11 @@ class Learner:
         except _CANNOT_WHITEN as error:
             self._give_up(error)
         self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
-        if may_refit and (self._model or self._window.count):
+        if self._frozen and (model := self._model):
+            statuses, served = self._conditioner.channels.statuses, self._frozen.served
+            self.due |= (statuses, self._frozen_state()) != (model.channel_status, model.state)
+            self.due |= not np.array_equal(served.unmixing, model.unmixing)
+        elif may_refit and (self._model or self._window.count):
             self.due |= self._policy.refit_is_due(end, urgent)
 
     def _give_up(self, error: Exception) -> None:

@@ -13,11 +13,13 @@ from streamica.engine import demixer
 from streamica.engine.demixer import Demixer
 from streamica.engine.learner import Learner
 from streamica.engine.refit.solver import solve
+from streamica.engine.refit.transfer import transfer
 from streamica.engine.schedule import check_interval
 from streamica.errors import InputError
 from streamica.ica.fit import fit_jacobi
 from streamica.ica.threads import one_blas_thread
 from streamica.records import Block, Event, Model, StreamInfo, numbered_channels
+from streamica.records.model import SavedModel
 from streamica.settings import MAX_CHANNELS, Settings
 
 
@@ -36,6 +38,9 @@ class Separator:
     names, `types` and `units`; the type "signal" has a channel separated whatever its name. Further
     keywords are fields of `Settings`. Each sample is separated by the latest model learnt before it, so
     block size changes no result.
+
+    `model`, from `load_model`, applies from the first sample, and is learnt on from unless `frozen`. What
+    was removed when it was saved is removed again, unless `remove` is given.
     """
 
     def __init__(
@@ -46,8 +51,11 @@ class Separator:
         window_s: float | None = None,
         refit_s: float = 1.0,
         refine: bool = True,
-        remove: Sequence[int | str] = (),
+        remove: Sequence[int | str] | None = None,
         *,
+        bads: Sequence[str] = (),
+        model: Model | None = None,
+        frozen: bool = False,
         types: Sequence[str] = (),
         units: Sequence[str] = (),
         **settings: Any,
@@ -59,25 +67,36 @@ class Separator:
                 f"channels must be a count from 1 to {MAX_CHANNELS} or a list of names, not {channels!r}."
             )
         settings |= {"solver": solver, "window_s": window_s, "refit_s": refit_s, "refine": refine}
-        settings["remove"] = _as_removal(remove)
+        if model is not None and not isinstance(model, Model):
+            raise InputError(f"model must be what load_model(path) returns, not a {type(model).__name__}.")
+        if remove is None:
+            remove = model.remove if isinstance(model, SavedModel) else ()
+        settings |= {"remove": _as_entries(remove), "bads": _as_entries(bads), "frozen": frozen}
         self._begin(
             StreamInfo(tuple(map(str, channels)), float(sample_rate), units=tuple(units), types=tuple(types)),
             Settings.checked(settings),
+            model,
         )
         warm_up(solver)
 
     @classmethod
-    def for_stream(cls, info: StreamInfo, settings: Settings) -> Self:
+    def for_stream(cls, info: StreamInfo, settings: Settings, model: Model | None = None) -> Self:
         """A separator for a described stream, which can use its channels' types and units."""
         separator = cls.__new__(cls)
-        separator._begin(info, settings)
+        separator._begin(info, settings, model)
         warm_up(settings.solver)
         return separator
 
-    def _begin(self, info: StreamInfo, settings: Settings) -> None:
-        self.info = info
+    def _begin(self, info: StreamInfo, settings: Settings, model: Model | None = None) -> None:
+        self.info, self.settings = info, settings
         self._demixer = Demixer(info, settings.remove)
-        self._learner = Learner(info, settings)
+        self._untold: list[Event] = []  # until the first push
+        if model:
+            model, self._untold = transfer(model, info, settings.bads)
+            self._untold += self._demixer.adopt(model)
+        elif settings.frozen:
+            raise InputError("frozen=True needs a model. Pass one as model=, or call freeze() later.")
+        self._learner = Learner(info, settings, model)
         self._interval = check_interval(info, settings)
         self._checker = BlockChecker(info.channels)
         self._end = 0
@@ -94,21 +113,42 @@ class Separator:
 
     def set_remove(self, remove: Sequence[int | str]) -> None:
         """Change what is removed from the next sample on."""
-        self._demixer.set_remove(_as_removal(remove))
-        self._learner.set_remove(_as_removal(remove))
+        self._change(remove=_as_entries(remove))
+
+    def set_bads(self, bads: Sequence[str]) -> None:
+        """Change which channels are not learnt from. A frozen model gets their prediction from the others."""
+        self._change(bads=_as_entries(bads))
+
+    def freeze(self) -> None:
+        """Hold the model and what it removes. Faults and changes are still reported."""
+        if self.model is None:
+            raise InputError("there is no model to freeze yet. Push more samples first.")
+        self._change(frozen=True)
+
+    def unfreeze(self) -> None:
+        """Learn again, from the window as it now is."""
+        self._change(frozen=False)
+
+    def _change(self, **changes: Any) -> None:
+        """After an `InputError`, nothing has changed."""
+        settings = Settings.checked(self.settings.model_dump() | changes)
+        if "remove" in changes:
+            self._demixer.set_remove(settings.remove)
+        self._learner.configure(settings)
+        self.settings = settings
 
     def push(self, samples: ArrayLike, start: int | None = None) -> Output:
         """Separate and learn from (samples, channels). A `start` past the last block's end is a gap."""
         block = self._checker.block(samples, self._end, start, None)
         samples = block.samples
         after_gap, self._end = block.start > self._end, block.start + len(samples)
-        if block.start % self._interval + len(samples) < self._interval and not after_gap:
+        if block.start % self._interval + len(samples) < self._interval and not (after_gap or self._untold):
             return Output(*self._demixer.apply(samples), self._learner.push(block))
         return self._push_across_checks(block)
 
     @one_blas_thread()
     def _push_across_checks(self, block: Block) -> Output:
-        pieces, events = [], []
+        pieces, events, self._untold = [], self._untold, []
         for piece in block.split(self._interval) if len(block.samples) else [block]:
             pieces.append((self.model.ids if self.model else (), *self._demixer.apply(piece.samples)))
             events += self._learner.push(piece)
@@ -162,6 +202,6 @@ def _run_briefly(solver: str) -> None:
         fit_jacobi(samples[400:])  # sweeps and steps on the samples, with cells
 
 
-def _as_removal(remove: Sequence[int | str]) -> tuple[int | str, ...]:
-    entries = [remove] if isinstance(remove, str | Integral) else remove
+def _as_entries(given: Sequence[int | str]) -> tuple[int | str, ...]:
+    entries = [given] if isinstance(given, str | Integral) else given
     return tuple(int(entry) if isinstance(entry, Integral) else entry for entry in entries)

@@ -10,7 +10,9 @@ from streamica.errors import ProtocolError
 from streamica.io import entries
 from streamica.records import Model, StreamInfo
 from streamica.records.artefacts import ArtefactState
+from streamica.records.model import SavedModel
 from streamica.records.solver_state import Scores, SolverState, WindowSums
+from streamica.settings import Settings
 
 _HEADING = b"streamica checkpoint 2\n"
 _HEADING_1 = b"streamica checkpoint 1\n"
@@ -21,6 +23,11 @@ class Checkpoint:
     info: StreamInfo
     model: Model
     extras: dict = field(default_factory=dict)  # the gateway's own state, in plain values
+
+    @property
+    def saved(self) -> SavedModel:
+        remove = Settings.checked({"remove": self.extras.get("remove", ())}).remove
+        return SavedModel(**wire.fields_of(self.model), info=self.info, remove=remove)
 
 
 def encode(checkpoint: Checkpoint) -> bytes:

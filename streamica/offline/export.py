@@ -10,7 +10,7 @@ from streamica.io.formats.fif_writer import make_info
 from streamica.io.reading import open_recording
 from streamica.io.recording import columns_of
 from streamica.io.roles import by_name, with_eeg_units
-from streamica.io.saved_models import holds_model, load_model
+from streamica.io.saved_models import holds_model, read_checkpoint
 from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica
 from streamica.offline.console import Progress
@@ -26,7 +26,7 @@ def export_ica(job: Job, progress: Progress) -> list[str]:
         raise InputError(f"an MNE ICA file's name ends in -ica.fif. Try {job.output.stem}-ica.fif.")
     if holds_model(job.path):
         check_targets(job.targets, [job.path])
-        saved, remarks, original = load_model(job.path, job.stream), [], None
+        saved, remarks, original = read_checkpoint(job.path, job.stream), [], None
         columns = by_name(columns_of(saved.info))
     else:
         recording = open_recording(job.path, job.channels, job.sample_rate, job.stream, job.names)

@@ -11,7 +11,7 @@ from streamica.ica.threads import one_blas_thread
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.reading import open_recording
 from streamica.io.recording import Piece, Recording, piece_rows
-from streamica.io.saved_models import holds_several_models, load_model, save_model
+from streamica.io.saved_models import holds_several_models, read_checkpoint, write_checkpoint
 from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
@@ -48,7 +48,7 @@ class Job:
 def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     """Do the job, and tell in sentences what came of it."""
     # Unless the folder holds several models, --stream names the recording's stream.
-    saved = job.model and load_model(job.model, job.stream if holds_several_models(job.model) else None)
+    saved = job.model and read_checkpoint(job.model, job.stream if holds_several_models(job.model) else None)
     recording = stored = _opened(job, modelled(saved) if saved else [])
     check_format(recording, job.output)
     check_targets(job.targets, [job.path, *recording.companions, *filter(None, [job.model])])
@@ -90,7 +90,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     if job.cleans:
         remarks.append(describe_removal(model, removed, remove))
     if job.save_model:
-        save_model(Checkpoint(saved.info if saved else recording.info, model), job.save_model)
+        write_checkpoint(Checkpoint(saved.info if saved else recording.info, model), job.save_model)
     if job.report:
         from streamica.offline.report import write_report
 

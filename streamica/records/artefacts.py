@@ -1,6 +1,6 @@
 """What labelling has learnt of a stream's artefacts. Arrays cover all n channels, in the input's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -49,6 +49,36 @@ class ArtefactState:
     saccade: Transient | None = None
     heartbeat: Transient | None = None
     covered: tuple[int, ...] = ()  # labelled components that the above deal with; any other goes whole
+
+    def for_stream(self, take: np.ndarray, give: np.ndarray, rate_ratio: float) -> Self:
+        """For a new stream, whose values are the old ones `@ take.T` and give those back `@ give.T`."""
+
+        def moved(found: Transient) -> Transient:
+            # At another rate the template no longer lines up with new events.
+            template, count = (found.template, found.count) if rate_ratio == 1 else (found.patterns[:1], 0.0)
+            return Transient(
+                template @ take.T, count, found.patterns @ take.T, found.filters @ give, found.height
+            )
+
+        if quiet := self.background:
+            imputed = np.flatnonzero(take[:, quiet.imputed].any(axis=1))
+            broad, low, high, emg = (
+                take @ band @ take.T for band in (quiet.broad, quiet.low, quiet.high, quiet.emg)
+            )
+            imputation = take[imputed][:, quiet.imputed] @ quiet.imputation @ give
+            quiet = Background(
+                take @ quiet.spread, broad, low, high, emg, tuple(imputed.tolist()), imputation
+            )
+        hum = self.hum if rate_ratio >= 1 else None  # a line might now lie above half the rate
+        return replace(
+            self,
+            looked_at=None,
+            background=quiet,
+            hum=hum and replace(hum, floors=hum.floors @ np.square(take).T),
+            blink=self.blink and moved(self.blink),
+            saccade=self.saccade and moved(self.saccade),
+            heartbeat=self.heartbeat and moved(self.heartbeat),
+        )
 
     @classmethod
     def from_format_1(cls, stored: dict[str, np.ndarray]) -> Self:

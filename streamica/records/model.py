@@ -9,7 +9,9 @@ import numpy as np
 
 from streamica import mne_export
 from streamica.records.artefacts import ArtefactState
+from streamica.records.channels import ChannelStatus
 from streamica.records.solver_state import SolverState
+from streamica.records.stream import StreamInfo
 
 ModelState = Literal["warming_up", "good", "undetermined", "stale"]
 
@@ -36,6 +38,7 @@ class Model:
     labels: tuple[str, ...] = ()  # empty, or one per row: "eye", "muscle", ... or ""
     # For each class that is being removed: what it lately took out, in dB of the input; None if nothing.
     altered_db: dict[str, float | None] = field(default_factory=dict)
+    channel_status: tuple[ChannelStatus, ...] = ()  # empty, or one per channel
     # What the next solve continues from. Checkpoints keep these; subscribers are not sent them.
     resume: SolverState = field(default_factory=SolverState, repr=False)
     artefacts: ArtefactState = field(default_factory=ArtefactState, repr=False)
@@ -63,3 +66,11 @@ class Model:
         `units` are those of the samples that it was learnt from, where their size does not make them evident.
         """
         return mne_export.to_ica(self, info, units)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SavedModel(Model):
+    """A model with what another stream needs to start from it."""
+
+    info: StreamInfo = field(repr=False)  # of the stream that it was learnt from
+    remove: tuple[int | str, ...] = field(repr=False)  # what was being removed

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from streamica.records.channels import ChannelStatus
 from streamica.records.model import Model
 from streamica.records.stream import Event, StreamInfo
 from streamica.settings import Settings
@@ -100,6 +101,8 @@ class Snapshot:
     likelihood: LikelihoodSums | None = None
     moments: MomentSums | None = None
     recent: np.ndarray | None = None  # the latest conditioned samples, when labelling asks for them
+    channel_status: tuple[ChannelStatus, ...] = ()
+    frozen: Model | None = None  # to be held in place of the previous model, in a state of its own
 
 
 @dataclass(frozen=True, eq=False)

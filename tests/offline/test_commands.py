@@ -19,7 +19,7 @@ from streamica import simulate
 from streamica.cli import main
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.recorder import Recorder
-from streamica.io.saved_models import load_model, save_model
+from streamica.io.saved_models import read_checkpoint, write_checkpoint
 from streamica.io.state_folder import StateFolder
 from streamica.records import Block, StreamInfo
 
@@ -83,14 +83,14 @@ def test_clean_takes_out_exactly_the_component_named():
     assert "Removed component 2." in run(
         "clean", "mix.csv", "-o", "out.npy", "--remove", 2, "--model", "mix.model"
     )
-    model = load_model(Path("mix.model")).model
+    model = read_checkpoint(Path("mix.model")).model
     part = np.outer(np.load("sources.npy")[:, 2], model.mixing[:, 2])
     np.testing.assert_allclose(np.load("out.npy"), MIXED - part, atol=1e-9)
 
 
 def test_stream_chooses_the_model_in_a_state_folder_of_several(tmp_path):
     run("separate", "mix.csv", "-o", "learnt.npy", "--save-model", "mix.model")
-    saved = load_model(Path("mix.model"))
+    saved = read_checkpoint(Path("mix.model"))
     with StateFolder(tmp_path / "state") as state:
         for name, gain in (("left", 1), ("right", 2)):
             model = replace(saved.model, unmixing=gain * saved.model.unmixing)
@@ -255,7 +255,7 @@ def test_mne_applies_an_export_with_our_result(data, name):
 def test_a_saved_model_and_a_state_folder_export_what_mne_can_plot(data, tmp_path):
     run("separate", data / "eeg/muse.csv", "-o", "out.npy", "--save-model", "muse.model")
     with StateFolder(tmp_path / "state") as state:
-        state.save(load_model(tmp_path / "muse.model"))
+        state.save(read_checkpoint(tmp_path / "muse.model"))
         run("export", "state", "-o", "state-ica.fif")
     run("export", "muse.model", "-o", "file-ica.fif")
     volts = pd.read_csv(data / "eeg/muse.csv").iloc[:, 1:5].to_numpy().T * 1e-6
@@ -323,13 +323,13 @@ def test_a_number_that_also_names_a_channel_is_not_guessed():
 
 def test_a_streams_model_leaves_the_trigger_that_it_passed_through():
     run("clean", "mix.csv", "-o", "plain.npy", "--remove", 1, "--save-model", "a.model")
-    model, channels = load_model(Path("a.model")).model, ("Trigger", *"abcd")
+    model, channels = read_checkpoint(Path("a.model")).model, ("Trigger", *"abcd")
     wider = {
         "unmixing": np.pad(model.unmixing, [(0, 0), (1, 0)]),
         "mixing": np.pad(model.mixing, [(1, 0), (0, 0)]),
     }
     model = replace(model, channels=channels, mean=np.r_[0, model.mean], **wider)
-    save_model(Checkpoint(StreamInfo(channels, 100.0), model), Path("live.model"))
+    write_checkpoint(Checkpoint(StreamInfo(channels, 100.0), model), Path("live.model"))
     table = pd.read_csv("mix.csv").assign(Trigger=np.arange(6000) % 700 // 699)
     table.to_csv("live.csv", index=False)
     run("separate", "live.csv", "-o", "sources.csv", "--model", "live.model")

@@ -47,7 +47,7 @@ class Conditioner:
         self.highpassed = self._filters.corner_hz > 0
         period = rate / (self._filters.corner_hz or 5.0)
         self.ringing = round(_RINGING_PERIODS * period)  # samples for which a burst echoes
-        self.channels = ChannelWatch(info, round(_SETTLE_PERIODS * period), events)
+        self.channels = ChannelWatch(info, settings.bads, round(_SETTLE_PERIODS * period), events)
         self.screen = Screen(rate, events)
         self.raw_mean = np.zeros(width)  # of the samples that the latest call kept
         self.watched = np.empty((0, width))  # those samples for the change detector, none of them pulled in

@@ -9,12 +9,22 @@ _HARMLESS_SHARE = 0.1  # of the window: so few predicted values bias no model me
 _EXACT = 1e-9
 
 
+def regression(
+    covariance: np.ndarray, known: np.ndarray, wanted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights (known, wanted) that predict some channels from others, and the errors' covariance."""
+    whitener = whiten_covariance(np.zeros(known.sum()), covariance[known][:, known]).whitener
+    loadings = whitener @ covariance[known][:, wanted]
+    return whitener.T @ loadings, covariance[wanted][:, wanted] - loadings.T @ loadings
+
+
 class Imputer:
     """Predicts untrusted channels from the others, and decides when models may use them again."""
 
     def __init__(self, signals: np.ndarray, window: Window, relearn: int) -> None:
-        channels, self._signals = len(signals), np.count_nonzero(signals)
+        channels = len(signals)
         self.used = signals.copy()  # the channels that models are fitted to
+        self._signals = signals.tobytes()
         self._window = window
         self._relearn = relearn
         self._trusted = signals.copy()
@@ -30,7 +40,7 @@ class Imputer:
 
     def fill(self, samples: np.ndarray, trusted: np.ndarray) -> bool:
         """Overwrite the untrusted columns of `samples`. Returns whether `used` changed."""
-        if np.count_nonzero(self.used) == np.count_nonzero(trusted) == self._signals:
+        if self.used.tobytes() == trusted.tobytes() == self._signals:
             return False
         window, before = self._window, self.used.copy()
         if (trusted != self._trusted).any():
@@ -59,8 +69,7 @@ class Imputer:
         if self._window.count < 4 * len(trusted) or not trusted.any():
             return self.forget()
         mean, covariance = self._window.mean_and_covariance()
-        whitener = whiten_covariance(mean[trusted], covariance[trusted][:, trusted]).whitener
-        loadings = whitener @ covariance[trusted][:, ~trusted]
-        self._prediction = mean, whitener.T @ loadings
-        exact = np.sum(loadings**2, axis=0) > (1 - _EXACT) * covariance.diagonal()[~trusted]
+        weights, unexplained = regression(covariance, trusted, ~trusted)
+        self._prediction = mean, weights
+        exact = unexplained.diagonal() < _EXACT * covariance.diagonal()[~trusted]
         self._exact[~trusted] = exact & (used | self._exact)[~trusted]

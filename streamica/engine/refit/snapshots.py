@@ -131,9 +131,7 @@ class Statistics:
         else:
             self._moments.keep_up()
         likelihood = LikelihoodSums(sums, whitening.sphered_patterns, checks)
-        return Snapshot(
-            blank.info, blank.settings, blank.end, model, "likelihood", summary, None, likelihood, moments
-        )
+        return replace(blank, route="likelihood", window=summary, likelihood=likelihood, moments=moments)
 
     def _by_moments(self, blank: Snapshot, summary: WindowSummary, centre: np.ndarray) -> Snapshot:
         assert blank.previous and self.whitening

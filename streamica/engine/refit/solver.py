@@ -96,6 +96,7 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int) -> Model:
         quality_db=quality,
         window_samples=window.count,
         labels=("",) * len(ids),
+        channel_status=snapshot.channel_status,
         resume=SolverState(
             next_id,
             window.generation,
@@ -205,10 +206,13 @@ def _state(quality_db: np.ndarray, window_is_full: bool) -> ModelState:
 
 
 def _keep_previous(snapshot: Snapshot, events: tuple[Event, ...]) -> Solution:
-    previous = snapshot.previous
-    if previous is None or previous.state == "stale":
+    previous, statuses = snapshot.previous, snapshot.channel_status
+    if not previous or (
+        not snapshot.frozen and (previous.state, previous.channel_status) == ("stale", statuses)
+    ):
         return Solution(None, events)
-    model = replace(previous, version=previous.version + 1, valid_from=snapshot.end, state="stale")
+    model = snapshot.frozen or replace(previous, state="stale")
+    model = replace(model, version=previous.version + 1, valid_from=snapshot.end, channel_status=statuses)
     return Solution(model, events + _state_events(model, previous))
 
 
