@@ -2,15 +2,40 @@
 
 import numpy as np
 from picard import picard
+from pyriemann.utils.ajd import uwedge
 from sklearn.decomposition import FastICA
 
 from streamica.ica.whitening import nearest_rotation
 
+_SOBI_LAGS = 40
+
 
 def sphering(samples: np.ndarray) -> np.ndarray:
     centred = samples - samples.mean(axis=0)
-    variances, axes = np.linalg.eigh((centred.T @ centred / len(samples)).astype(np.float64))
+    return _inverse_root((centred.T @ centred / len(samples)).astype(np.float64))
+
+
+def _inverse_root(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
     return axes / np.sqrt(np.maximum(np.abs(variances), 1e-30)) @ axes.T
+
+
+def batch_peer(kind: str, samples: np.ndarray, count: int | None = None) -> np.ndarray:
+    """A cold fit of "fastica", "picard", "infomax" or "sobi", to `count` principal components."""
+    centred = samples - samples.mean(axis=0)
+    covariance = centred.T @ centred / len(samples)
+    scale = np.sqrt(covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    count = count or np.count_nonzero(variances > 1e-7 * variances[-1])
+    whitener = (axes[:, -count:] / np.sqrt(variances[-count:])).T / scale
+    white = centred @ whitener.T
+    if kind == "fastica":
+        return FastICA(whiten=False, random_state=0).fit(white.astype(np.float32)).components_ @ whitener
+    if kind == "sobi":
+        lagged = np.array([white[: len(white) - lag].T @ white[lag:] for lag in range(_SOBI_LAGS + 1)])
+        return uwedge((lagged + lagged.transpose(0, 2, 1)) / (2 * len(white)))[0] @ whitener
+    rows = picard(white.T, ortho=kind == "picard", whiten=False, tol=1e-4, max_iter=500, random_state=0)[1]
+    return rows @ whitener
 
 
 class SlidingICA:
@@ -23,12 +48,14 @@ class SlidingICA:
     def __init__(self, kind: str, window: int) -> None:
         self.kind, self.window = kind, window
         self.unmixing: np.ndarray | None = None
+        self._span, self._products, self._sums = (0, 0), 0.0, 0.0
 
     def refit(self, samples: np.ndarray) -> np.ndarray:
         """`samples` is the stream so far."""
-        samples = samples[-self.window :]
-        whitener = sphering(samples)
-        white = (samples - samples.mean(axis=0)) @ whitener.T.astype(samples.dtype)
+        mean, covariance = self._slide(samples)
+        whitener = _inverse_root(covariance)
+        white = samples[-self.window :] @ whitener.T.astype(samples.dtype)
+        white -= (whitener @ mean).astype(samples.dtype)
         start = np.eye(len(whitener)) if self.unmixing is None else self.unmixing @ np.linalg.pinv(whitener)
         if self.kind == "fastica":
             peer = FastICA(whiten=False, w_init=nearest_rotation(start).astype(np.float32))
@@ -39,6 +66,20 @@ class SlidingICA:
             rows = picard(white.T, ortho=ortho, whiten=False, w_init=start, tol=1e-3, max_iter=100)[1]
         self.unmixing = rows @ whitener
         return self.unmixing
+
+    def _slide(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The window's mean and covariance, from the samples that have entered and left since the last."""
+        (first, last), (start, end) = self._span, (max(0, len(samples) - self.window), len(samples))
+        if not first <= start <= last <= end:
+            first, last, self._products, self._sums = start, start, 0.0, 0.0
+        for sign, part in ((1, samples[last:end]), (-1, samples[first:start])):
+            part = part.astype(np.float64)
+            self._products, self._sums = (
+                self._products + sign * part.T @ part,
+                self._sums + sign * part.sum(axis=0),
+            )
+        self._span, mean = (start, end), self._sums / (end - start)
+        return mean, self._products / (end - start) - np.outer(mean, mean)
 
 
 class Orica:

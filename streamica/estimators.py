@@ -28,7 +28,7 @@ class _ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the unmixing of `X`, (samples, channels)."""
         _check_settings(self.get_params())
-        fit = self._separate(validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2))
+        fit = self._separate(validate_data(self, _unmasked(X), dtype=_FLOATS, ensure_min_samples=2))
         self.mean_, self.components_, self.mixing_ = fit.mean, fit.unmixing, fit.mixing
         self.n_components_, self.quality_db_ = len(fit.unmixing), fit.quality_db
         self.n_iter_, self.converged_ = fit.iterations, bool(fit.converged)
@@ -38,7 +38,7 @@ class _ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
     def transform(self, X: Any) -> np.ndarray:
         """The sources of `X`, (samples, components)."""
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        X = validate_data(self, _unmasked(X), dtype=_FLOATS, reset=False)
         return (X - self.mean_.astype(X.dtype)) @ self.components_.T.astype(X.dtype)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -75,22 +75,24 @@ class _ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
                 f"{fit.residual:.2g} {measure}. Allow more iterations, or ask for fewer components."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        elif 2 * (undetermined := np.sum(fit.quality_db < _UNDETERMINED_DB)) >= count:
+        elif 2 * (undetermined := np.sum(fit.quality.determined_db < _UNDETERMINED_DB)) >= count:
             message = (
                 f"{name} could not determine {undetermined} of {count} components (see quality_db_). "
-                "They are too near Gaussian for this many samples. Give more, or ask for fewer components."
+                "They are too alike for this many samples. Give more, or ask for fewer components."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 class JacobiICA(_ICA):
-    """Fourth-order ICA by Jacobi rotations (Murillo-Fuentes et al.), refined by likelihood steps.
+    """ICA by Jacobi rotations on a moment matrix (Murillo-Fuentes et al.), refined by likelihood steps.
+
+    If the rows are in the order of time, it also uses the sources' spectra and changing loudness.
 
     `robust=False, refine=False` is the paper's algorithm.
 
     Parameters
     ----------
-    n_components : the most components to keep. None keeps as many as the data's rank.
+    n_components : how many components to find. None leaves out directions of rounding or sensor noise.
     contrast : "sica", "eml", "aml", "aeml", "massfoc", "mk" or "ml" (for positive kurtosis), "mk-" or
         "ml-" (for negative), or the paper's weights `(w_gamma, w_xi)`, such as `("gamma", 0.5)`.
     method : "jo" rotates the samples, "ijo" the moment matrix, and "auto" takes the faster.
@@ -149,8 +151,8 @@ class LABICA(_ICA):
 
     Parameters
     ----------
-    n_components : the most components to keep. None keeps as many as the data's rank; the paper's
-        algorithm appends the remaining directions as they are.
+    n_components : as for `JacobiICA`. The paper's algorithm keeps every direction, and appends those
+        that cannot be whitened as they are.
     q : how many extreme samples make a bound; None is the paper's max(20, samples / 50). With `refine`,
         each row chooses its own, and this is the least (None is 20, or one a component).
     refine : search for all rows together, so that each source is found once, and polish them.
@@ -182,6 +184,11 @@ class LABICA(_ICA):
         return fit_labica(
             samples, self.n_components, self.q, self.refine, self.contrast, rng=rng, max_steps=self.max_iter
         )
+
+
+def _unmasked(X: Any) -> Any:
+    """A mask means missing data, which scikit-learn would drop silently and use the values under it."""
+    return X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X
 
 
 def _check_settings(settings: dict[str, Any]) -> None:

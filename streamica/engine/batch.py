@@ -14,7 +14,7 @@ from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.projection import add_second_order, from_second_order, mean_and_covariance
-from streamica.ica.rank import EXCERPT, is_coarse, keep_sources
+from streamica.ica.rank import EXCERPT, keep_sources
 from streamica.ica.spectra import frame_length
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, whiten_covariance
@@ -87,8 +87,16 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
         0,
         None,
         "samples",
-        WindowSummary(len(samples), covariance, mean, full=True),
-        WindowSamples(signals, indices, whitening.whitener, whitening.dewhitener, frame, is_coarse(raw)),
+        WindowSummary(len(samples), covariance, mean, full=True, young=False),
+        WindowSamples(
+            signals,
+            indices,
+            whitening.whitener,
+            whitening.dewhitener,
+            frame,
+            whitening.noise,
+            whitening.coarse,
+        ),
         recent=samples if labelling.samples_wanted(info, settings, None, reports.sample) else None,
     )
     solution = solve(snapshot, MAX_STEPS)

@@ -1,7 +1,7 @@
 """One fit to an array of samples: whiten, rotate, refine."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from streamica.ica.jacobi.rotation import Sweeps, off_the_saddle, rotate
 from streamica.ica.jacobi.window_moments import Moments
 from streamica.ica.likelihood.climb import TOLERANCE, Climbed, Evidence, climb, cost
 from streamica.ica.outliers import whiten_without_glitches
-from streamica.ica.rank import is_coarse, whiten_sources
+from streamica.ica.quality import Quality, interference_of, quality_of
+from streamica.ica.rank import whiten_sources
 from streamica.ica.spectra import CELL, frame_length, spectra
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, nearest_rotation, whiten
-from streamica.records.solver_state import Scores
+from streamica.records.solver_state import Interference, Scores
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
@@ -36,9 +37,14 @@ class Fit:
     iterations: int
     converged: bool
     residual: float  # the size of the last update, in the solver's own measure
-    quality_db: np.ndarray  # (k,) each component's estimated signal-to-interference ratio
+    quality: Quality
+    interference: Interference
     scores: Scores | None = None  # with `dispersion`, what the likelihood ended with
     dispersion: np.ndarray | None = None
+
+    @property
+    def quality_db(self) -> np.ndarray:
+        return self.quality.total_db
 
 
 @both_cores()
@@ -78,9 +84,7 @@ def fit_jacobi(
         )
     sweeps = Sweeps(contrast, method, robust, coarse=refine, min_angle=min_angle, most=max_sweeps)
     frame = frame_length(signals) if robust or refine else 0
-    return fit_white(
-        whitening, signals, sweeps, max_steps if refine else 0, start, frame, indices, is_coarse(samples)
-    )
+    return fit_white(whitening, signals, sweeps, max_steps if refine else 0, start, frame, indices)
 
 
 def fit_white(
@@ -91,14 +95,13 @@ def fit_white(
     start: np.ndarray | None,
     frame: int,
     indices: np.ndarray,
-    coarse: bool,
     moments: Moments | None = None,
     contest: bool = False,
 ) -> Fit:
     """Separate float32 `signals` (k, samples), which `whitening` gave: sweeps, then likelihood steps.
 
     Cells are cut from frames of this length, if it is not 0. The samples' `indices` show where some are
-    missing, and `coarse` is what `is_coarse` says of them. A stream gives the `moments` that it has kept,
+    missing. A stream gives the `moments` that it has kept,
     and asks for a `contest` once its window is full.
     """
     count = len(signals)
@@ -110,22 +113,25 @@ def fit_white(
     rotated, quality = rotate(signals, moments, starting_rotation(whitening, start), sweeps, start is None)
     if not max_steps:
         # The sweep limit is the paper's own rule; what it leaves matters only above its fixed threshold.
-        enough = max(sweeps.stopping(*signals.shape).min_angle, math.pi / 360)
+        converged = rotated.largest_angle <= max(sweeps.stopping(*signals.shape).min_angle, math.pi / 360)
         return _fit(
             whitening,
+            signals,
+            moments,
             rotated.rows,
-            rotated.sweeps,
-            rotated.largest_angle <= enough,
-            rotated.largest_angle,
             quality,
+            rotated.sweeps,
+            converged,
+            rotated.largest_angle,
         )
-    evidence = Evidence(signals, cells, moments, whitening.sensor_axes, coarse)
+    evidence = Evidence(signals, cells, moments, whitening.sensor_axes, whitening.coarse)
     earlier = None if start is None else start @ whitening.dewhitener
     best = _best_climb(evidence, rotated.rows, earlier, max_steps, contest or not moments.tiles)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:
         best = _best_climb(evidence, turned, best.rows, max_steps, contest=True)
-    outcome = rotated.sweeps + best.steps, best.residual < TOLERANCE, best.residual, best.quality_db
-    return _fit(whitening, best.rows, *outcome, best.scores, best.dispersion)
+    outcome = rotated.sweeps + best.steps, best.residual < TOLERANCE, best.residual
+    fit = _fit(whitening, signals, moments, best.rows, best.quality_db, *outcome)
+    return replace(fit, scores=best.scores, dispersion=best.dispersion)
 
 
 def _best_climb(
@@ -164,7 +170,19 @@ def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndar
     return nearest_rotation(np.pad(wanted, ((0, count - len(wanted)), (0, 0))))
 
 
-def _fit(whitening: Whitening, rows: np.ndarray, *outcome: Any) -> Fit:
-    return Fit(
-        whitening.mean, rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows), *outcome
+def _fit(
+    whitening: Whitening,
+    signals: np.ndarray,
+    moments: Moments,
+    rows: np.ndarray,
+    sampling_db: np.ndarray,
+    iterations: int,
+    converged: bool,
+    residual: float,
+) -> Fit:
+    unmixing, mixing = rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows)
+    interference = moments.with_misfit(
+        interference_of(signals, rows, whitening), rows, moments.cells_under(rows)
     )
+    quality = quality_of(sampling_db, interference)
+    return Fit(whitening.mean, unmixing, mixing, iterations, converged, residual, quality, interference)

@@ -1,26 +1,103 @@
 """How well the data determine each component, as the signal-to-interference ratio to expect."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from streamica.ica.compiled import kernel
+from streamica.ica.whitening import Whitening
+from streamica.records.solver_state import Interference
 
 _BEST_DB = 100.0
+PARTS = 16  # stretches of time, between which scatter is measured
 _CHANCE_TILES = 4.0
+_FAINT = 0.1  # of an output's mean power
+_CHANCE_COHERENCE = 1.5  # over the number of values: overlapping frames give 2, and the fit absorbs some
+# Interference over the part of it that other outputs predict, as measured on the benchmarks' mixtures.
+_UNSEEN = 4.0
+_DELAYED = 0.05  # a mean squared coherence beyond chance: twice the most that real EEG has shown
 
 
-@kernel
-def likelihood_quality_db(information: np.ndarray, autocorrelation: np.ndarray, samples: int) -> np.ndarray:
-    """From the Cramér-Rao bound, given each component's Fisher information."""
-    bound = np.empty((len(information), len(information)))
-    for p in range(len(information)):
-        for q in range(len(information)):
-            own, other = max(information[p], 1 + 1e-9), max(information[q], 1 + 1e-9)
-            # Neighbouring samples of two smooth signals repeat each other's evidence.
-            shared = min(max(autocorrelation[p] * autocorrelation[q], 0.0), 0.98)
-            bound[p, q] = other * (1 + shared) / ((own * other - 1) * (1 - shared) * samples)
-    return to_db(bound)
+class Quality(NamedTuple):
+    """Signal-to-interference ratios, (k,), from 0 dB up."""
+
+    determined_db: np.ndarray  # how far the data fix each filter
+    total_db: np.ndarray  # and, with the misfit, how pure its output is
+
+
+def quality_of(sampling_db: np.ndarray, interference: Interference) -> Quality:
+    if interference.delayed:
+        return Quality(0 * sampling_db, 0 * sampling_db)
+    errors = 10 ** (sampling_db / -10) + interference.drift + interference.noise
+    return Quality(*np.maximum(-10 * np.log10([errors, errors + interference.misfit]), 0.0))
+
+
+def interference_of(signals: np.ndarray, rows: np.ndarray, whitening: Whitening) -> Interference:
+    """The drift and noise in `rows @ signals`, for the white `signals` that `whitening` gave."""
+    parts = min(PARTS, signals.shape[1])
+    means = signals[:, : signals.shape[1] // parts * parts].reshape(len(signals), parts, -1).mean(axis=2)
+    noise = np.zeros(len(rows))
+    if whitening.noise is not None:
+        noise = np.minimum((rows @ whitening.whitener) ** 2 @ whitening.noise, 0.5)
+    return Interference(drift_crosstalk(rows @ means, signals.shape[1]), 0 * noise, noise / (1 - noise))
+
+
+def is_delayed(cells: np.ndarray, tile_size: float, was_delayed: bool) -> bool:
+    """Whether every output is coherent with another within tiles, whose factors are `cells`.
+
+    With delays, each output holds each source in some filtered form. Other misfits spare some outputs.
+    """
+    powers = np.einsum("ppj->pj", cells).astype(np.float64)
+    gram, cross = powers @ powers.T, np.triu(np.vecdot(cells, cells), 1)
+    coherence = (cross + cross.T) / (gram + _FAINT**2 * np.sqrt(np.outer(gram.diagonal(), gram.diagonal())))
+    return bool(coherence.max(axis=1).min() > _DELAYED / (1 + was_delayed) + 8 / tile_size)
+
+
+def misfit_of(products: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """(k,): interference, from the outputs' `products` (k, k, ranges) over so many values of each range.
+
+    Delays, and sources that outnumber the channels, leave outputs coherent within frequency ranges, with
+    signs that cancel over all. This is the share of each that the others predict range by range, less
+    what chance gives and one standard error.
+    """
+    products = products.astype(np.float64)
+    power = np.einsum("ppb->pb", products) + 1e-30
+    heard = power / (power + _FAINT * sizes)  # a faint output is mostly leakage, and predicts only that
+    predicted = np.einsum("pqb,qb->pb", products**2, heard / power) / power - heard
+    chance = _CHANCE_COHERENCE / np.maximum(sizes, 1) * (heard.sum(axis=0) - heard)
+    shares = power / power.sum(axis=1, keepdims=True)
+    error = np.sqrt(2 / max(1, len(power) - 1) * np.vecdot(chance * shares, chance * shares))
+    return _UNSEEN * np.maximum(np.vecdot(predicted - chance, shares) - error, 0)
+
+
+def drift_crosstalk(means: np.ndarray, samples: int) -> np.ndarray:
+    """(k,): from each unit-variance output's `means` (k, parts) over stretches of so many `samples` in all.
+
+    What varies only between stretches has a handful of independent values, so two drifts correlate by chance
+    as far as they hold the variance, and no statistic can tell how they should be split.
+    """
+    shares = np.maximum(means.var(axis=1) - 2 * means.shape[1] / samples, 0)
+    return shares * (shares.sum() - shares)
+
+
+def bound_quality_db(outputs: np.ndarray, information: np.ndarray, chance: float) -> np.ndarray:
+    """The Cramér-Rao bound for float32 `outputs` (k, samples) of this Fisher `information`.
+
+    A search finds `chance` information over the number of independent samples in Gaussian data. How many are
+    independent is read from the scatter of the outputs' products between stretches of time.
+    """
+    count, length = outputs.shape
+    parts = min(PARTS, length)
+    runs = outputs[:, : length // parts * parts].reshape(count, parts, -1).transpose(1, 0, 2)
+    repeats = (runs @ runs.transpose(0, 2, 1)).var(axis=0, dtype=np.float64) / runs.shape[2]
+    repeats.flat[:: count + 1] /= np.maximum(np.square(outputs).var(axis=1), 0.5)
+    # One standard error is taken off, so that independent samples count as such.
+    repeats = np.maximum(repeats / (1 + math.sqrt(2 / parts)), 1) / max(1, length - count)
+    found = chance * repeats.diagonal()
+    excess = np.maximum(information - 1, found)
+    sure = 1 + 1e-9 + excess - found**2 / excess
+    return to_db(sure * repeats / (np.outer(sure, sure) - 1))
 
 
 def rotation_quality_db(kurtosis: np.ndarray, samples: float, cells: np.ndarray, tiles: int) -> np.ndarray:

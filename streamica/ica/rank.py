@@ -5,8 +5,11 @@ Leaving out a source is far worse than keeping a direction of noise, so each rul
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from streamica.ica.projection import project
 from streamica.ica.spectra import has_structure
@@ -26,6 +29,12 @@ _CHANCE_GAP = 1e-7
 _GAUSSIAN = 0.3  # the excess kurtosis that noise may have, beyond chance
 
 
+class _Floor(NamedTuple):
+    rotation: np.ndarray  # puts its directions last
+    above: int
+    variances: np.ndarray  # of each channel's noise
+
+
 def keep_sources(
     whitening: Whitening,
     samples: int,
@@ -41,16 +50,17 @@ def keep_sources(
     that a stream has had so far. What it left out is taken for noise still, unless this is a `recount`.
     """
     full = len(whitening.whitener)
+    if recount and (steps := _coarse_steps(unfiltered())).any():
+        whitening = replace(whitening, noise=steps**2 / 12, coarse=True)
     if wanted is not None and wanted >= full:
         return whitening
     held = held if held and held < full else None
     count = _above_rounding(whitening, excerpt, unfiltered, held)
-    rotation = np.eye(full)
-    if found := _above_sensor_noise(whitening.first(count), samples, held):
-        rotation[:count, :count], above = found
-        turned, part = whitening.turned(rotation), excerpt() if recount or not held else None
-        if part is None or is_noise(project(part, part.mean(axis=0), turned.whitener[above:count])):
-            whitening, count = turned, above
+    if floor := _sensor_noise(whitening.first(count), samples, held):
+        turned = whitening.turned(block_diag(floor.rotation, np.eye(full - count)))
+        part = excerpt() if recount or not held else None
+        if part is None or is_noise(project(part, part.mean(axis=0), turned.whitener[floor.above : count])):
+            whitening, count = replace(turned, noise=floor.variances), floor.above
     return whitening.first(max(count, wanted or 0)).strongest(wanted)
 
 
@@ -74,21 +84,23 @@ def rounding_steps(samples: np.ndarray) -> np.ndarray:
     steps = np.zeros(samples.shape[1])
     for channel, values in enumerate(samples.T):
         gaps = np.sort(np.diff(np.unique(values)))[:32].astype(np.float64)
-        for step in (
-            gaps[0] / np.arange(1, 5) if len(gaps) >= 2 else ()
-        ):  # few values may skip every neighbour
-            if np.abs(gaps / step - np.round(gaps / step)).max() < 0.05:
+        # On a fine grid, values may skip every neighbour. A few gaps, though, fit some fine grid by chance.
+        divisors, tolerance = (
+            (range(1, 5), 0.05) if len(gaps) == 32 else (range(1, 1 + (len(gaps) > 1)), 1e-4)
+        )
+        for step in (gaps[0] / divisor for divisor in divisors):
+            if np.abs(gaps / step - np.round(gaps / step)).max() < tolerance:
                 steps[channel] = step
                 break
     return steps
 
 
-def is_coarse(samples: np.ndarray) -> bool:
-    """Whether some channel of these unfiltered `samples` swings over only a few steps of its converter."""
-    part = samples[-256:]
-    values = 1 + np.count_nonzero(np.diff(np.sort(part, axis=0), axis=0), axis=0)
-    few = values < len(part) // 6
-    return bool(few.any() and rounding_steps(samples[-EXCERPT:, few]).any())
+def _coarse_steps(samples: np.ndarray) -> np.ndarray:
+    """`rounding_steps` of the channels that swing over only a few, and 0 for the rest."""
+    part, steps = samples[-256:], np.zeros(samples.shape[1])
+    few = np.count_nonzero(np.diff(np.sort(part, axis=0), axis=0), axis=0) < len(part) // 6
+    steps[few] = rounding_steps(samples[:, few])
+    return steps
 
 
 def _above_rounding(
@@ -124,18 +136,13 @@ def _only_the_rest_is_white(whitening: Whitening, samples: np.ndarray, count: in
     return bool(np.median(lagged[:count]) > 0.5 and lagged[count:].max() < 0.25 and kurtosis.max() < 1)
 
 
-def _above_sensor_noise(
-    whitening: Whitening, samples: int, held: int | None
-) -> tuple[np.ndarray, int] | None:
-    """Factor analysis: with each channel in units of its own noise, that noise is a level floor.
-
-    Gives the rotation that puts the floor last, and how many directions stand above it.
-    """
+def _sensor_noise(whitening: Whitening, samples: int, held: int | None) -> _Floor | None:
+    """Factor analysis: with each channel in units of its own noise, that noise is a level floor."""
     full, precision = len(whitening.whitener), np.sum(whitening.whitener**2, axis=0)
     held = held if held and held < full else None
     # What the other channels cannot predict of a channel is its noise, and a little more.
-    patterns = whitening.dewhitener * np.sqrt(precision)[:, None]
     for slack in _SLACKS:
+        patterns = whitening.dewhitener * np.sqrt(precision)[:, None]
         variances, axes = np.linalg.eigh(patterns.T @ patterns)
         variances, axes = variances[::-1], axes[:, ::-1]
         if not variances[-1] > 1e-13 * variances[0]:
@@ -153,10 +160,8 @@ def _above_sensor_noise(
         if not count or apart + wide + measured < 2:
             return None
         shares = (patterns @ axes[:, count:]) ** 2
-        patterns *= np.sqrt((shares @ (1 / variances[count:]) + 1e-12) / (shares.sum(axis=1) + 1e-12))[
-            :, None
-        ]
-    return axes.T, count
+        precision *= (shares @ (1 / variances[count:]) + 1e-12) / (shares.sum(axis=1) + 1e-12)
+    return _Floor(axes.T, count, np.divide(1, precision, out=np.zeros_like(precision), where=precision > 0))
 
 
 def _above_floor(variances: np.ndarray, samples: int, slack: float) -> int:

@@ -21,13 +21,14 @@ _FEWEST_FRAMES = 6
 _BRIDGED = 8  # a hole of up to a frame over this is interpolated
 
 _PROBE, _PROBE_BANDS, _FIRST_PROBES = 32, 4, 64
+_SMOOTH = 0.3  # a lag-one correlation
 _FALSE_ALARM = 1e-5
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def frame_length(signals: np.ndarray) -> int:
     """The frame that suits `signals`, or 0 if their order tells nothing."""
-    if not has_structure(signals):
+    if signals.shape[1] < 2 * _SHORTEST_FRAME or not has_structure(signals):
         return 0
     runs = excerpt(signals, 32, 256)
     lagged = np.vecdot(runs[..., 1:], runs[..., :-1]).sum(axis=1) / np.vecdot(runs, runs).sum(axis=1)
@@ -59,6 +60,11 @@ def has_structure(signals: np.ndarray, relative: bool = False) -> bool:
     their distribution. A doubtful result is tried again on four times as many stretches. If `relative`, what
     all the signals share does not count.
     """
+    first = signals[:, : 2 * _PROBE * _FIRST_PROBES]
+    lagged = np.vecdot(first[:, 1:], first[:, :-1]) / (np.vecdot(first, first) + 1e-30)
+    # A short signal has too few stretches for the test, but can be plainly smooth.
+    if not relative and np.median(np.abs(lagged)) > max(_SMOOTH, 5 / math.sqrt(first.shape[1])):
+        return True
     wanted = _FIRST_PROBES
     while signals.shape[1] >= 6 * _PROBE:
         pairs = excerpt(signals, wanted, 2 * _PROBE)

@@ -1,6 +1,6 @@
 """Whitening that reveals rank, whatever the channels' units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ class Whitening:
     dewhitener: np.ndarray  # (n, k)
     # (n - k, n): the directions left out, scaled so that together they add little to a sample's length.
     remainder: np.ndarray
+    noise: np.ndarray | None = None  # (n,) each channel's variance from sensor noise or rounding, if known
+    coarse: bool = False  # some channel swings over only a few steps of its converter
 
     @cached_property
     def all_rows(self) -> np.ndarray:
@@ -45,7 +47,7 @@ class Whitening:
         return self.dewhitener @ self.sensor_axes
 
     def turned(self, rotation: np.ndarray) -> "Whitening":
-        return Whitening(self.mean, rotation @ self.whitener, self.dewhitener @ rotation.T, self.remainder)
+        return replace(self, whitener=rotation @ self.whitener, dewhitener=self.dewhitener @ rotation.T)
 
     def first(self, count: int) -> "Whitening":
         """With only the first `count` directions kept."""
@@ -53,7 +55,9 @@ class Whitening:
         if not len(rest):
             return self
         remainder = np.vstack([rest / np.sqrt(len(rest)), self.remainder])
-        return Whitening(self.mean, self.whitener[:count], self.dewhitener[:, :count], remainder)
+        return replace(
+            self, whitener=self.whitener[:count], dewhitener=self.dewhitener[:, :count], remainder=remainder
+        )
 
     def strongest(self, count: int | None) -> "Whitening":
         """At most `count` principal components in the input's own units, as other ICA libraries take them."""
@@ -64,7 +68,8 @@ class Whitening:
     def spread_over(self, used: np.ndarray, mean: np.ndarray) -> "Whitening":
         """This whitening of the `used` channels as one of all channels, whose mean is `mean`."""
         place = np.eye(len(used))[used]
-        return Whitening(mean, self.whitener @ place, place.T @ self.dewhitener, self.remainder @ place)
+        matrices = self.whitener @ place, place.T @ self.dewhitener, self.remainder @ place
+        return Whitening(mean, *matrices, None if self.noise is None else self.noise @ place, self.coarse)
 
     def apply(self, samples: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """Whitened samples, (samples, k), with each component contiguous in memory."""

@@ -11,7 +11,7 @@ from streamica.io import entries
 from streamica.records import Model, StreamInfo
 from streamica.records.artefacts import ArtefactState
 from streamica.records.model import SavedModel
-from streamica.records.solver_state import Scores, SolverState, WindowSums
+from streamica.records.solver_state import Interference, Scores, SolverState, WindowSums
 from streamica.settings import Settings
 
 _HEADING = b"streamica checkpoint 2\n"
@@ -77,4 +77,10 @@ def _solver_state(stored: dict[str, np.ndarray], unmixing: np.ndarray, mixing: n
     scores = Scores(
         stored["blends"], np.empty((count, 0), np.float32), np.empty(0, np.float32), np.ones(count)
     )
-    return replace(state, scores=scores, dispersion=np.ones(count), sums=WindowSums(sums, covariance, mixing))
+    return replace(
+        state,
+        scores=scores,
+        dispersion=np.ones(count),
+        interference=Interference(*np.zeros((3, count))),
+        sums=WindowSums(sums, covariance, mixing),
+    )

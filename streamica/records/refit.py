@@ -45,7 +45,8 @@ class WindowSamples(_Contiguous):
     whitener: np.ndarray
     dewhitener: np.ndarray
     frame: int  # the length of its cells' frames; 0 for no cells
-    coarse: bool  # the raw channels take few values
+    noise: np.ndarray | None  # with `coarse`, as in a `Whitening`
+    coarse: bool
     after_change: bool = False  # the previous model is of another mixing
 
 
@@ -66,6 +67,7 @@ class MomentSums(_Contiguous):
     to_frame: np.ndarray  # (n, k + 1): `unmixing @ to_frame` are rows over that frame
     of_samples: np.ndarray | None  # packed; None where it is too large to keep
     of_cells: CellMoments | None
+    means: np.ndarray  # (n, slabs), over the channels
 
 
 @dataclass(frozen=True, eq=False)

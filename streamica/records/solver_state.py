@@ -22,6 +22,16 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
+class Interference:
+    """What is in each output beside its source and the sampling error, as a share of its power."""
+
+    drift: np.ndarray  # (k,)
+    misfit: np.ndarray  # (k,) what no instantaneous unmixing can take out
+    noise: np.ndarray  # (k,) the sensors', as far as it is known
+    delayed: bool = False  # the mixing is not instantaneous
+
+
+@dataclass(frozen=True, eq=False)
 class WindowSums:
     """A window without its samples: enough to go on from after a restart."""
 
@@ -41,5 +51,7 @@ class SolverState:
     pair_mixed: bool | None = None  # IJO's latest verdict, if it has looked at this model
     scores: Scores | None = None  # None without refinement, and for LABICA
     dispersion: np.ndarray | None = None  # (k,) the gradient's real variance over the likelihood's
+    interference: Interference | None = None
+    delay_told: bool = False
     sums: WindowSums | None = None
     change_baseline: np.ndarray | None = None  # the change detector's record of ordinary spans

@@ -27,16 +27,20 @@ class RefitPolicy:
         self.next_refit, self._refitted_count = end - end % self._refit_every + self._refit_every, count
         return True
 
-    def full_solve_is_due(self, model: Model) -> bool:
-        """While the window is young, when it has doubled, and when IJO finds a pair mixed."""
+    def full_solve_is_due(self, model: Model, frame: int) -> bool:
+        """While the window is young, when it has doubled, and when IJO finds a pair mixed.
+
+        `frame` is the length of the cells' frames, or 0. IJO alone needs a full solve only to choose it.
+        """
         window, components, state = self._window, len(model.ids), model.resume
+        if not state.scores:
+            return frame > 0 and window.count >= 2 * self._solved_count
         if window.count < _YOUNG * components and not window.full:
-            return (
-                window.count >= min(2, 1.1 + components / 200) * self._solved_count
-            )  # often where that is cheap
+            # The more often, the cheaper it is.
+            return window.count >= min(2, 1.1 + components / 200) * self._solved_count
         overdue = state.pair_mixed and window.taken - self._solved_at >= self._patience * window.count
         doubled = window.count >= 2 * self._solved_count and (
-            model.quality_db.min() < _WELL_FOUND_DB or bool(state.scores and state.scores.frame)
+            frame or model.quality_db.min() < _WELL_FOUND_DB
         )
         if state.pair_mixed and (overdue or doubled):
             # On real signals M and the likelihood can disagree for good, so ask ever less often.
@@ -51,6 +55,10 @@ class RefitPolicy:
         if due := window.taken - self._reviewed_at >= window.count // (8 if window.full else 3):
             self._reviewed_at = window.taken
         return due
+
+    def window_has_turned_over(self) -> bool:
+        """Whether none of the samples of the last full solve is left."""
+        return self._window.taken - self._solved_at >= self._window.count
 
     def note_full_solve(self) -> None:
         """The window as it is now has a model as good as a full solve's."""

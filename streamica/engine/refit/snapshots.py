@@ -14,7 +14,7 @@ from streamica.engine.window.resting import RestingSources
 from streamica.engine.window.slabs import Window
 from streamica.engine.window.whitening import SlidingWhitening, out_of_reach
 from streamica.ica.projection import project
-from streamica.ica.rank import EXCERPT, is_coarse
+from streamica.ica.rank import EXCERPT
 from streamica.ica.spectra import frame_length
 from streamica.ica.whitening import Whitening
 from streamica.records import Model, Snapshot
@@ -38,7 +38,6 @@ class Statistics:
         self.fitted = False  # the latest model belongs to this window
         self._window, self._settings, self._policy = window, settings, policy
         self._whitening = SlidingWhitening(window, conditioner, settings)
-        self._conditioner = conditioner
         self._moments = SlidingMoments(window, settings.refine)
         self._likelihood: SlidingLikelihood | None = None
         self._resting = RestingSources(window)
@@ -104,13 +103,20 @@ class Statistics:
             self._policy.note_full_solve()
             return restart.filled(self._by_likelihood(blank, summary, centre, review=False))
         self._restart = None
-        if model and self.fitted and self._settings.solver == "jacobi":
-            if self._settings.refine and not self._policy.full_solve_is_due(model):
-                review = self._policy.review_is_due()
-                if not (review and self._cells_have_begun(model)):
+        settings, policy = self._settings, self._policy
+        if (
+            model
+            and self.fitted
+            and settings.solver == "jacobi"
+            and not policy.full_solve_is_due(model, self._frame)
+        ):
+            review = policy.review_is_due()
+            if not (review and self._cells_begin_or_end(model)):
+                if settings.refine:
                     return self._by_likelihood(blank, summary, centre, review)
-            elif not self._settings.refine and keeps_sample_matrix(len(model.ids), False, self._frame):
-                return self._by_moments(blank, summary, centre)
+                if self.whitening and keeps_sample_matrix(len(model.ids), False, self._frame):
+                    moments = self._moments.sums(self.whitening, centre, self._frame)
+                    return replace(blank, route="moments", window=summary, moments=moments)
         return self._by_samples(blank, summary, changed)
 
     def _by_likelihood(
@@ -118,7 +124,7 @@ class Statistics:
     ) -> Snapshot:
         model, whitening = blank.previous, self.whitening
         assert model and model.resume.scores and whitening
-        scores = model.resume.scores
+        scores, self._frame = model.resume.scores, model.resume.scores.frame
         self._likelihood = self._likelihood or SlidingLikelihood(self._window, model, scores)
         sums, moments, checks = self._likelihood.total(model, scores, centre), None, None
         if review:
@@ -133,13 +139,6 @@ class Statistics:
         likelihood = LikelihoodSums(sums, whitening.sphered_patterns, checks)
         return replace(blank, route="likelihood", window=summary, likelihood=likelihood, moments=moments)
 
-    def _by_moments(self, blank: Snapshot, summary: WindowSummary, centre: np.ndarray) -> Snapshot:
-        assert blank.previous and self.whitening
-        if self._policy.review_is_due() and not self._settings.as_published:
-            self._frame = max(self._frame, frame_length(self._latest(blank.previous.standardised.unmixing)))
-        moments = self._moments.sums(self.whitening, centre, self._frame)
-        return replace(blank, route="moments", window=summary, moments=moments)
-
     def _by_samples(self, blank: Snapshot, summary: WindowSummary, changed: bool) -> Snapshot:
         whitening = self._whiten(recount=True)
         signals, indices = self._window.whitened(whitening)
@@ -150,19 +149,22 @@ class Statistics:
                 0 if self._settings.as_published else frame_length(signals) or self._frame * self.fitted
             )
             moments = self._moments.sums(whitening, whitening.mean, self._frame)
-        coarse = is_coarse(self._conditioner.latest_raw()[:, self._used])
+        matrices = whitening.whitener, whitening.dewhitener
         samples = WindowSamples(
-            signals, indices, whitening.whitener, whitening.dewhitener, self._frame, coarse, changed
+            signals, indices, *matrices, self._frame, whitening.noise, whitening.coarse, changed
         )
         summary = replace(summary, generation=self._generation)
         return replace(blank, route="samples", window=summary, samples=samples, moments=moments)
 
-    def _cells_have_begun(self, model: Model) -> bool:
-        """Whether the order of the samples has begun to tell something that the model does not use."""
-        if model.resume.scores and model.resume.scores.frame:
+    def _cells_begin_or_end(self, model: Model) -> bool:
+        """Whether the order of the samples has begun to tell something, or has long ceased to."""
+        has_cells = bool(self._frame)
+        if self._settings.as_published or (has_cells and not self._policy.window_has_turned_over()):
             return False
-        self._frame = frame_length(self._latest(model.standardised.unmixing))
-        return self._frame > 0
+        frame = frame_length(self._latest(model.standardised.unmixing))
+        if changed := bool(frame) != has_cells:
+            self._frame = frame
+        return changed
 
     def _latest(self, unmixing: np.ndarray) -> np.ndarray:
         assert self.whitening

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamica.artefacts import labelling
-from streamica.engine.refit.identity import identify, steady_spreads
+from streamica.engine.refit.identity import Identity, identify, steady_spreads
+from streamica.engine.refit.states import delay_is_told, state_events, state_of
 from streamica.ica.fit import fit_white
 from streamica.ica.jacobi.contrasts import contrast_from
 from streamica.ica.jacobi.moments import pair_moments, pair_moments_of_samples
@@ -20,27 +21,46 @@ from streamica.ica.likelihood.quality import dispersion_of, score_quality_db
 from streamica.ica.likelihood.score_functions import mirror_coefficients
 from streamica.ica.likelihood.sums import parts_of, refit_scores
 from streamica.ica.likelihood.tracking import track
+from streamica.ica.quality import Quality, drift_crosstalk, quality_of
 from streamica.ica.whitening import Whitening, nearest_rotation, sphering, unit_rows_and_patterns
-from streamica.records import Event, Model, ModelState, Snapshot, Solution
+from streamica.records import Event, Model, Snapshot, Solution
 from streamica.records.refit import WindowSummary
-from streamica.records.solver_state import Scores, SolverState, WindowSums
+from streamica.records.solver_state import Interference, Scores, SolverState, WindowSums
 
-GOOD_DB = 10.0  # a model is good when a quarter of its components reach this; real EEG never has them all
 _REFITS_A_SCORE = 4  # where each adds little to the window, the scores and the quality hardly move
-_FULL_SOLVE_STEPS = 12  # tracked refits go on from there
+_DRIFT_SLABS = 8  # the fewest whose means show drift
+_FULL_SOLVE_STEPS = 12  # the most, in a stream: tracked refits go on from there
 
 
 class _Answer(NamedTuple):
+    """Rows in the order that a route found them, with what it hands on of the `SolverState`."""
+
     unmixing: np.ndarray
-    quality_db: np.ndarray
+    quality: Quality | None  # None if the previous model's stands
+    interference: Interference
     scores: Scores | None = None
     dispersion: np.ndarray | None = None
     pair_mixed: bool | None = None
     sums: WindowSums | None = None
 
+    def arranged(self, identity: Identity) -> "_Answer":
+        """Of a full solve."""
+        order, scores, old = identity.order, self.scores, self.interference
+        if scores:
+            coefficients = mirror_coefficients(scores.coefficients[order], identity.signs)
+            spectra, weights = scores.spectra[order], scores.sample_weights[order]
+            scores = replace(scores, coefficients=coefficients, spectra=spectra, sample_weights=weights)
+        return _Answer(
+            identity.arrange(self.unmixing),
+            self.quality and Quality(*np.array(self.quality)[:, order]),
+            Interference(old.drift[order], old.misfit[order], old.noise[order], old.delayed),
+            scores,
+            None if self.dispersion is None else self.dispersion[order],
+        )
+
 
 @np.errstate(all="ignore")
-def solve(snapshot: Snapshot, max_steps: int = _FULL_SOLVE_STEPS) -> Solution:
+def solve(snapshot: Snapshot, max_steps: int | None = None) -> Solution:
     """The next model. If there is none to be had, the last one stays, marked stale."""
     if snapshot.route == "hold" or not snapshot.window:
         return _keep_previous(snapshot, ())
@@ -49,10 +69,10 @@ def solve(snapshot: Snapshot, max_steps: int = _FULL_SOLVE_STEPS) -> Solution:
     except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
         failure = Event("solve_failed", snapshot.end, f"the refit failed, so the last model stays: {error}")
         return _keep_previous(snapshot, (failure,))
-    return Solution(model, _state_events(model, snapshot.previous))
+    return Solution(model, state_events(model, snapshot.previous))
 
 
-def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int) -> Model:
+def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int | None) -> Model:
     previous, tracked = snapshot.previous, snapshot.route != "samples"
     if previous and tracked:
         step = _by_likelihood if snapshot.route == "likelihood" else _by_moments
@@ -60,24 +80,22 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int) -> Model:
     else:
         answer = _by_samples(snapshot, max_steps)
     unmixing, mixing = unit_rows_and_patterns(answer.unmixing, window.covariance)
-    if not math.isfinite(np.vdot(unmixing.T, mixing) + answer.quality_db.dot(answer.quality_db)):
-        raise ArithmeticError("the result was not finite")
-    _, quality, scores, dispersion, pair_mixed, sums = answer
     if previous and tracked:
         ids, next_id = previous.ids, previous.resume.next_id
     else:
         changed = bool(snapshot.samples and snapshot.samples.after_change)
         identity = identify(unmixing, mixing, window.covariance, previous, changed)
         unmixing, mixing = identity.arrange(unmixing), identity.arrange(mixing.T).T
-        ids, next_id, order = identity.ids, identity.next_id, identity.order
-        quality = quality[order]
-        if scores and dispersion is not None:
-            coefficients = mirror_coefficients(scores.coefficients[order], identity.signs)
-            weights = scores.sample_weights[order]
-            scores = replace(
-                scores, coefficients=coefficients, spectra=scores.spectra[order], sample_weights=weights
-            )
-            dispersion = dispersion[order]
+        ids, next_id, answer = identity.ids, identity.next_id, answer.arranged(identity)
+    if answer.quality:
+        state, quality = (
+            state_of(answer.quality.determined_db, mixing, snapshot, window),
+            answer.quality.total_db,
+        )
+    elif previous:
+        state, quality = previous.state, previous.quality_db
+    if not math.isfinite(np.vdot(unmixing.T, mixing) + quality.dot(quality)):
+        raise ArithmeticError("the result was not finite")
     spreads = None
     if previous and not window.young:
         spreads = steady_spreads(
@@ -92,7 +110,7 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int) -> Model:
         mean=window.level,
         unmixing=unmixing,
         mixing=mixing,
-        state=_state(quality, window.full),
+        state=state,
         quality_db=quality,
         window_samples=window.count,
         labels=("",) * len(ids),
@@ -102,16 +120,18 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int) -> Model:
             window.generation,
             spreads,
             tracked,
-            pair_mixed,
-            scores,
-            dispersion,
-            sums,
+            answer.pair_mixed,
+            answer.scores,
+            answer.dispersion,
+            answer.interference,
+            delay_is_told(answer.interference, previous, window),
+            answer.sums,
             window.change_baseline,
         ),
     )
 
 
-def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
+def _by_samples(snapshot: Snapshot, max_steps: int | None) -> _Answer:
     """A full solve: sweeps on M and then likelihood steps, or LABICA."""
     samples, settings, previous = snapshot.samples, snapshot.settings, snapshot.previous
     assert samples
@@ -119,7 +139,9 @@ def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     start = previous.standardised.unmixing if previous else None
     if previous and samples.after_change:  # the old filters are void, but most patterns may still hold
         start = nearest_rotation((whitener @ previous.standardised.mixing).T) @ whitener
-    whitening = Whitening(np.zeros(whitener.shape[1]), whitener, samples.dewhitener, whitener[:0])
+    whitening = Whitening(
+        np.zeros(whitener.shape[1]), whitener, samples.dewhitener, whitener[:0], samples.noise, samples.coarse
+    )
     if settings.solver == "labica":
         usable = start is not None and len(start) == len(whitener) and not samples.after_change
         plan = labica.Plan(refine=settings.refine)
@@ -127,7 +149,12 @@ def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
     else:
         sweeps = Sweeps(contrast_from(settings.contrast), robust=settings.robust, coarse=settings.refine)
         moments = Moments.of_sums(snapshot.moments).over(whitener) if snapshot.moments else None
-        steps, contest = max_steps * settings.refine, bool(snapshot.window and snapshot.window.full)
+        # Cells bring IJO so near the peak that few steps are left, though more for more components.
+        usual = min(_FULL_SOLVE_STEPS, 2 + len(whitener) // 6) if samples.frame else _FULL_SOLVE_STEPS
+        steps, contest = (
+            (max_steps or usual) * settings.refine,
+            bool(snapshot.window and snapshot.window.full),
+        )
         fit = fit_white(
             whitening,
             samples.signals,
@@ -136,11 +163,10 @@ def _by_samples(snapshot: Snapshot, max_steps: int) -> _Answer:
             start,
             samples.frame,
             samples.indices,
-            samples.coarse,
             moments,
             contest,
         )
-    return _Answer(fit.unmixing, fit.quality_db, fit.scores, fit.dispersion)
+    return _Answer(fit.unmixing, fit.quality, fit.interference, fit.scores, fit.dispersion)
 
 
 def _by_moments(snapshot: Snapshot, window: WindowSummary, previous: Model) -> _Answer:
@@ -148,61 +174,70 @@ def _by_moments(snapshot: Snapshot, window: WindowSummary, previous: Model) -> _
     assert snapshot.moments
     moments, contrast = Moments.of_sums(snapshot.moments), contrast_from(snapshot.settings.contrast)
     assert moments.of_samples is not None
-    white = (
-        sphering(previous.standardised.unmixing @ window.covariance @ previous.standardised.unmixing.T)
-        @ previous.standardised.unmixing
-    )
+    before = previous.standardised.unmixing
+    white = sphering(before @ window.covariance @ before.T) @ before
     start, cells = white @ moments.to_frame, moments.cells_under(white)
     # The angles' own sampling error is about 2 / sqrt(count).
     rows, kurtosis = warm_ijo(moments.of_samples, cells, start, contrast, 0.5 / math.sqrt(window.count))
-    rotation = rows[:, :-1] @ np.linalg.inv(start[:, :-1])
-    return _Answer(rotation @ white, moments.quality_db(kurtosis, cells, window.count))
+    unmixing = rows[:, :-1] @ np.linalg.inv(start[:, :-1]) @ white
+    interference = _interference(snapshot, previous, moments, unmixing, cells)
+    return _Answer(
+        unmixing, quality_of(moments.quality_db(kurtosis, cells, window.count), interference), interference
+    )
 
 
 def _by_likelihood(snapshot: Snapshot, window: WindowSummary, previous: Model) -> _Answer:
     """One Newton step. At a review, IJO tells whether that is climbing the wrong peak."""
     likelihood, state, count = snapshot.likelihood, previous.resume, window.count
-    assert likelihood and state.scores and state.dispersion is not None
-    sums, dispersion, pair_mixed = likelihood.sums, state.dispersion, state.pair_mixed
-    unmixing, curvature = track(
-        sums, count, window.covariance, previous.standardised.unmixing, likelihood.sphered_patterns
-    )
-    kept = WindowSums(sums, window.covariance, previous.standardised.mixing)
-    if (
-        not likelihood.review
-        and previous.version % _REFITS_A_SCORE
-        and snapshot.end - previous.valid_from < count / 30
-    ):
-        return _Answer(unmixing, previous.quality_db, state.scores, dispersion, pair_mixed, kept)
-    scores, information = refit_scores(sums, state.scores, count)
-    if (review := likelihood.review) and snapshot.moments:
+    assert likelihood and state.scores and state.interference and state.dispersion is not None
+    sums, review, before = likelihood.sums, likelihood.review, previous.standardised
+    unmixing, curvature = track(sums, count, window.covariance, before.unmixing, likelihood.sphered_patterns)
+    kept = WindowSums(sums, window.covariance, before.mixing)
+    scores, dispersion, interference, quality = state.scores, state.dispersion, state.interference, None
+    pair_mixed = state.pair_mixed
+    if review and snapshot.moments:
         moments = Moments.of_sums(snapshot.moments)
-        pair_mixed = _any_pair_mixed(snapshot, moments, previous.standardised.unmixing, review.excerpt, count)
+        cells = moments.cells_under(before.unmixing)
+        pair_mixed = _any_pair_mixed(snapshot, moments, before.unmixing, cells, review.excerpt, count)
+        interference = _interference(snapshot, previous, moments, before.unmixing, cells)
         if moments.tiles:
             scores = replace(scores, band_weights=band_weights(*moments.by_range(unmixing), scores.frame))
             dispersion = dispersion_of(review.products, review.sizes, curvature, count)
         if review.subspace is not None:
             unmixing = unmixing @ review.subspace
-    quality = score_quality_db(scores, information, parts_of(sums).shapes, curvature, dispersion, count)
-    return _Answer(unmixing, quality, scores, dispersion, pair_mixed, kept)
+    moved_on = snapshot.end - previous.valid_from > count / 30 or previous.state == "stale"
+    if review or moved_on or not previous.version % _REFITS_A_SCORE:
+        scores, information = refit_scores(sums, scores, count)
+        sampling = score_quality_db(scores, information, parts_of(sums).shapes, curvature, dispersion, count)
+        quality = quality_of(sampling, interference)
+    return _Answer(unmixing, quality, interference, scores, dispersion, pair_mixed, kept)
+
+
+def _interference(
+    snapshot: Snapshot, previous: Model, moments: Moments, unmixing: np.ndarray, cells: np.ndarray
+) -> Interference:
+    """That of the last full solve, with what the window's sums can bring up to date."""
+    known, sums, window = previous.resume.interference, snapshot.moments, snapshot.window
+    assert known and sums and window
+    if sums.means.shape[1] >= _DRIFT_SLABS:
+        known = replace(known, drift=drift_crosstalk(unmixing @ sums.means, window.count))
+    return moments.with_misfit(known, unmixing, cells)
 
 
 def _any_pair_mixed(
-    snapshot: Snapshot, moments: Moments, unmixing: np.ndarray, excerpt: np.ndarray | None, count: int
+    snapshot: Snapshot,
+    moments: Moments,
+    unmixing: np.ndarray,
+    cells: np.ndarray,
+    excerpt: np.ndarray | None,
+    count: int,
 ) -> bool:
     if moments.of_samples is not None:
         cubic, square = pair_moments(moments.of_samples, unmixing @ moments.to_frame)
     else:
         assert excerpt is not None
         (cubic, square), count = pair_moments_of_samples(excerpt), excerpt.shape[1]
-    contrast = contrast_from(snapshot.settings.contrast)
-    return any_pair_mixed(cubic, square, moments.cells_under(unmixing), contrast, count)
-
-
-def _state(quality_db: np.ndarray, window_is_full: bool) -> ModelState:
-    if 4 * np.count_nonzero(quality_db >= GOOD_DB) >= len(quality_db):
-        return "good"
-    return "undetermined" if window_is_full else "warming_up"
+    return any_pair_mixed(cubic, square, cells, contrast_from(snapshot.settings.contrast), count)
 
 
 def _keep_previous(snapshot: Snapshot, events: tuple[Event, ...]) -> Solution:
@@ -213,10 +248,4 @@ def _keep_previous(snapshot: Snapshot, events: tuple[Event, ...]) -> Solution:
         return Solution(None, events)
     model = snapshot.frozen or replace(previous, state="stale")
     model = replace(model, version=previous.version + 1, valid_from=snapshot.end, channel_status=statuses)
-    return Solution(model, events + _state_events(model, previous))
-
-
-def _state_events(model: Model, previous: Model | None) -> tuple[Event, ...]:
-    if previous and previous.state == model.state:
-        return ()
-    return (Event("state", model.valid_from, f"the model is {model.state.replace('_', ' ')}"),)
+    return Solution(model, events + state_events(model, previous))

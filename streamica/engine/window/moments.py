@@ -46,6 +46,7 @@ class SlidingMoments:
             np.column_stack([reference.dewhitener, reference.mean - centre]),
             self._sample_moments(self._of_samples, reference) if self._of_samples else None,
             self._of_cells.moments() if self._of_cells else None,
+            self._window.means(),
         )
 
     def keep_up(self) -> None:

@@ -100,8 +100,13 @@ class Window:
         return mean, covariance
 
     def covariance_of(self, slab: Slab) -> np.ndarray:
-        """As of the last `mean_and_covariance`."""
+        """As of the last `mean_and_covariance`, like `means`."""
         return from_second_order(self._second_order.by_slot[slab.slot], slab.count, self._origin)[1]
+
+    def means(self) -> np.ndarray:
+        """(n, slabs): each whole slab's, about a common origin."""
+        slots = [slab.slot for slab in self.slabs[:-1] or self.slabs]
+        return self._second_order.by_slot[slots, -1].T / self.slabs[0].count
 
     def _about_origin(self) -> tuple[np.ndarray, np.ndarray, bool]:
         sums = self._second_order.total(

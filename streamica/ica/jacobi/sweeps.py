@@ -119,7 +119,7 @@ def any_pair_mixed(
     clear = np.abs(square.diagonal() - 3) > doubt * kurtosis_by_chance(count, samples)
     for p, q in np.argwhere(np.abs(angles) > _MIXED_ANGLE).tolist():
         xi, bound = pair_terms(cells, p, q)
-        if abs(xi) > _AGREEMENT * bound if bound else clear[p] or clear[q]:
+        if abs(xi) > _AGREEMENT * bound or clear[p] or clear[q]:
             return True
     return False
 

@@ -8,8 +8,9 @@ import numpy as np
 from streamica.ica.jacobi.cells import factor, factors_of, matrix_is_smaller, tiles_of, under
 from streamica.ica.jacobi.moments import layout, moment_matrix
 from streamica.ica.jacobi.sweeps import no_cells
-from streamica.ica.quality import rotation_quality_db
+from streamica.ica.quality import is_delayed, misfit_of, rotation_quality_db
 from streamica.records.refit import MomentSums
+from streamica.records.solver_state import Interference
 
 # A pair's likelihood swings with the angle by 1/16 of the cells' mean |ξ|, and by 7/768 of the samples'.
 _CELLS_OVER_SAMPLES = 48 / 7
@@ -60,6 +61,13 @@ class Moments:
     def by_range(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs' products (k, k, ranges) in each frequency range, and how many values each holds."""
         return under(rows @ self.to_frame[:, :-1], self.range_sums[:, :-1]), self.range_sums[:, -1]
+
+    def with_misfit(self, known: Interference, rows: np.ndarray, cells: np.ndarray) -> Interference:
+        """`known`, with what the cells show of `rows`. `cells` are their factors under those."""
+        if not self.tiles:
+            return known
+        delayed = is_delayed(cells, self.range_sums[:, -1].sum() / self.tiles, known.delayed)
+        return replace(known, misfit=misfit_of(*self.by_range(rows)), delayed=delayed)
 
     def quality_db(self, kurtosis: np.ndarray, cells: np.ndarray, samples: int) -> np.ndarray:
         """Of the rows that sweeps have turned `cells` to."""

@@ -13,10 +13,16 @@ from streamica.ica.labica.search import skewness
 from streamica.ica.labica.stages import is_correlated, separate
 from streamica.ica.matching import match
 from streamica.ica.outliers import whiten_without_glitches
-from streamica.ica.quality import likelihood_quality_db
+from streamica.ica.quality import (
+    Quality,
+    bound_quality_db,
+    interference_of,
+    quality_of,
+)
 from streamica.ica.rank import whiten_sources
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, whiten
+from streamica.records.solver_state import Interference
 
 _MAX_STEPS = 100
 _MAX_PAPER_STEPS = 1000
@@ -72,7 +78,7 @@ def fit_labica(
         fit,
         unmixing=np.vstack([fit.unmixing, appended]),
         mixing=np.pad(fit.mixing, ((0, 0), (0, len(appended)))),
-        quality_db=np.pad(fit.quality_db, (0, len(appended))),
+        quality=Quality(*np.pad(fit.quality, ((0, 0), (0, len(appended))))),
     )
 
 
@@ -85,7 +91,7 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     least_q = min(plan.q or max(_LEAST_Q, len(signals)), max(1, signals.shape[1] // 4))
     polished = separate(signals, first, least_q, plan.two_sided, plan.rng, plan.max_steps or _MAX_STEPS)
     outputs = polished.rows.astype(np.float32) @ signals
-    quality = _quality_db(outputs, polished.information)
+    quality = _sampling_db(outputs, polished.information)
     if first is None:
         order = np.argsort(-quality, kind="stable")
         signs = np.where(skewness(outputs) < 0, -1.0, 1.0)[order]
@@ -94,7 +100,15 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     rows, residual = polished.rows[order] * signs[:, None], float(polished.residuals.max())
     unmixing, mixing = rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows)
     converged = residual < TOLERANCE
-    return Fit(whitening.mean, unmixing, mixing, polished.steps, converged, residual, quality[order])
+    return Fit(
+        whitening.mean,
+        unmixing,
+        mixing,
+        polished.steps,
+        converged,
+        residual,
+        *_assessed(quality[order], signals, rows, whitening),
+    )
 
 
 def _fit_paper(whitening: Whitening, signals: np.ndarray, plan: Plan, first: np.ndarray | None) -> Fit:
@@ -108,9 +122,17 @@ def _fit_paper(whitening: Whitening, signals: np.ndarray, plan: Plan, first: np.
     outputs = (rows @ signals).astype(np.float32)
     information = information_of(outputs, min(max(q, 4 * count), length // 2))
     # A row may stop on a sum of sparse sources, whose bound is as sharp as a source's.
-    quality = _quality_db(outputs, information) * ~is_correlated(rows, length)
+    quality = _sampling_db(outputs, information) * ~is_correlated(rows, length)
     unmixing, mixing = rows @ whitening.whitener, whitening.dewhitener @ np.linalg.pinv(rows)
-    return Fit(whitening.mean, unmixing, mixing, steps, angle < LAST_ANGLE, angle, quality)
+    return Fit(
+        whitening.mean,
+        unmixing,
+        mixing,
+        steps,
+        angle < LAST_ANGLE,
+        angle,
+        *_assessed(quality, signals, rows, whitening),
+    )
 
 
 def _starting_rows(whitening: Whitening, start: np.ndarray) -> np.ndarray:
@@ -121,11 +143,12 @@ def _starting_rows(whitening: Whitening, start: np.ndarray) -> np.ndarray:
     return rows if usable else starting_rotation(whitening, start)
 
 
-def _quality_db(outputs: np.ndarray, information: np.ndarray) -> np.ndarray:
-    """Information counts only as far as chance could not have produced it."""
-    count, length = outputs.shape
-    lagged = np.einsum("kt,kt->k", outputs[:, 1:], outputs[:, :-1]).astype(np.float64) / length
-    repeated = np.minimum(lagged * lagged, 0.98)
-    chance = _CHANCE_INFORMATION * (count + 5) / max(1, length - count) * (1 + repeated) / (1 - repeated)
-    excess = np.maximum(information - 1, chance)
-    return likelihood_quality_db(1 + excess - chance * chance / excess, lagged, max(1, length - count))
+def _sampling_db(outputs: np.ndarray, information: np.ndarray) -> np.ndarray:
+    return bound_quality_db(outputs, information, _CHANCE_INFORMATION * (len(outputs) + 5))
+
+
+def _assessed(
+    sampling_db: np.ndarray, signals: np.ndarray, rows: np.ndarray, whitening: Whitening
+) -> tuple[Quality, Interference]:
+    interference = interference_of(signals, rows, whitening)
+    return quality_of(sampling_db, interference), interference

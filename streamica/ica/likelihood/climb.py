@@ -20,12 +20,12 @@ from streamica.ica.likelihood.newton import limit_step, prior_weight, relative_g
 from streamica.ica.likelihood.quality import dispersion_of, score_quality_db
 from streamica.ica.likelihood.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, mean_slopes
 from streamica.ica.likelihood.sums import fit_scores
+from streamica.ica.quality import PARTS
 from streamica.ica.scores import entropies
 from streamica.ica.spectra import CELL, spread_evenly
 from streamica.ica.threads import in_halves
 from streamica.records.solver_state import Scores
 
-_PARTS = 16  # of the samples, between which the gradient's scatter is measured
 _WEIGHING_STEPS = (
     3  # after these the bands and the samples keep their weights, so that the steps climb one function
 )
@@ -110,7 +110,7 @@ class _Surface:
     def __init__(self, evidence: Evidence, rows: np.ndarray) -> None:
         count, frames, _, bands = evidence.cells.shape
         self._evidence, self._length = evidence, evidence.signals.shape[1]
-        parts = min(_PARTS, max(1, frames // 4))
+        parts = min(PARTS, max(1, frames // 4))
         self._sizes, self._information = np.full(parts, self._length / parts), np.full(count, 2.0)
         spectra, weights = np.empty((count, 0), np.float32), np.ones(count)
         if bands:

@@ -13,6 +13,7 @@ from streamica.records.solver_state import Scores
 _CHANCE_INFORMATION = 6.0
 # Likewise for a pair of equal spectra, in units of (bands + k) / samples.
 _CHANCE_SPECTRA = 6.0
+_CURVATURE_BIAS = 0.1  # the cells' curvature is approximate: Gaussians of one spectrum show up to this
 _USUAL_DISPERSION = 2.0
 
 
@@ -53,7 +54,7 @@ def _score_quality_db(
     for p in range(count):
         for q in range(count):
             independent = samples / math.sqrt(dispersion[p] * dispersion[q])
-            chance = _CHANCE_SPECTRA * (bands + count) / independent if bands else 0.0
+            chance = _CHANCE_SPECTRA * (bands + count) / independent + _CURVATURE_BIAS if bands else 0.0
             determinant = max(sure[p, q] * sure[q, p] - 1 - chance, 1e-9)
             bound[p, q] = max(sure[q, p], 1e-3) * dispersion[p] / (determinant * samples)
     return to_db(bound)
