@@ -11,6 +11,7 @@ from streamica.engine.events import EventLog
 from streamica.io.extent import Span, extend_spans
 from streamica.io.recording import Piece, Recording
 from streamica.records import Block, Model, StreamInfo
+from streamica.roles import signal_mask
 
 GAPS, DEAD, STALLS, MISSING, SPIKES = "Gaps", "Dead channels", "Stalls", "Missing values", "Spikes"
 _SPIKE_STEPS = 20  # times a step that one in ten exceeds. A sharp QRS complex at 125 Hz stays well below
@@ -69,7 +70,8 @@ class _Findings:
         self._info, self._end = info, 0
         self._step = int(np.clip(round(info.sample_rate), 64, 4096))
         self._events = EventLog(info)
-        self._watch = ChannelWatch(info, 1, self._events)
+        self._signals = signal_mask(info)
+        self._watch = ChannelWatch(info, (), 1, self._events)
         self._spans = defaultdict[str, dict[str, list[Span]]](dict)
         self._spikes = 0
         self._missing = np.zeros(len(info.channels), int)
@@ -103,7 +105,7 @@ class _Findings:
                 and not np.ptp(samples, 0).any()
             ):
                 self._mark(STALLS, part.start, part.end)
-            for channel in np.flatnonzero(self._watch.signals & ~self._watch.live):
+            for channel in np.flatnonzero(self._signals & ~self._watch.live):
                 self._mark(DEAD, part.start, part.end, self._info.channels[channel])
         self._events.take()
 
