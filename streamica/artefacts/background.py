@@ -12,7 +12,8 @@ LOAD = (
 )
 _FRAME_S = 0.25
 _MOST_ROWS = 8000
-_ORDINARY = 2.0  # times the median power; louder frames count less
+_QUIET = 0.35  # the quantile of the frames that is taken to be free of artefacts
+_ORDINARY = 1.8  # times its power; louder frames count less
 _NOISY = 6.0  # times the median channel's variance, in what the others cannot predict
 _IMPUTATION_ERROR = 0.15  # of the variance
 _FEWEST_PLACED = 6
@@ -48,8 +49,10 @@ def quiet_covariances(bands: list[np.ndarray], rate: float) -> list[np.ndarray]:
     weights = np.ones(frames)
     for band in bands[:: len(bands) - 1 or 1]:
         power = np.einsum("ftc,ftc->fc", band, band)
-        loudness = power @ reciprocal(np.median(power, axis=0))
-        weights = np.minimum(weights, _ORDINARY * np.median(loudness) / np.maximum(loudness, 1e-300))
+        loudness = power @ reciprocal(np.sort(power, axis=0)[int(_QUIET * frames)])
+        weights = np.minimum(
+            weights, _ORDINARY * np.sort(loudness)[int(_QUIET * frames)] / np.maximum(loudness, 1e-300)
+        )
     weights /= np.sqrt(length * weights @ weights) or 1
     weighted = ((band * weights[:, None, None]).reshape(-1, channels) for band in bands)
     return [rows.T @ rows for rows in weighted]

@@ -9,6 +9,7 @@ from streamica.ica.sample_checks import filtered
 LOWEST_RATE = 40.0  # Hz; below this an artefact has no shape to judge
 _BROAD_HZ = 1.0
 _SPLIT_HZ = 12.0
+_ALPHA_HZ, _ALPHA_WIDTH_HZ = 10.2, 7.0
 _EMG_HZ = 28.0  # a fourth-order edge here is 36 dB down on alpha
 
 
@@ -29,6 +30,13 @@ class Bands:
     def split(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         low = filtered(samples, self._low, self._states[:1])
         return low, samples - low, filtered(samples, self._emg, self._states[1:])
+
+
+def alpha_band(rate: float) -> np.ndarray:
+    """A band-pass section with a gain of one, and no delay, at its centre."""
+    rate = max(rate, LOWEST_RATE)
+    damping, cosine = math.tan(math.pi * _ALPHA_WIDTH_HZ / rate), math.cos(2 * math.pi * _ALPHA_HZ / rate)
+    return np.array([[damping, 0, -damping, -2 * cosine, 1 - damping]]) / (1 + damping)
 
 
 def highpass(corner: float, order: int) -> np.ndarray:

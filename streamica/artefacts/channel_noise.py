@@ -11,7 +11,7 @@ from streamica.artefacts.bands import broad_share
 from streamica.ica.compiled import kernel
 
 _ONSET = 8.0  # standard errors of the prediction
-_LARGE = 7.0  # spreads of the channel itself
+_LARGE = 9.0  # spreads of the channel itself
 _ALONE = 0.75  # of the squared distance
 _ENDED = 2.0  # standard errors, over the release time
 _RELEASE_S = 0.08
@@ -36,17 +36,8 @@ class Electrodes:
     def take(self, samples: np.ndarray, absent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The broad band with its faults repaired, and the faults."""
         broad, faults = np.zeros(samples.shape), np.zeros(samples.shape)
-        _repair(
-            samples,
-            absent,
-            self._precision,
-            self._swept,
-            self._limits,
-            self._steps,
-            self._state,
-            broad,
-            faults,
-        )
+        matrices = self._precision, self._swept
+        _repair(samples, absent, *matrices, self._limits, self._steps, self._state, broad, faults)
         return broad, faults
 
 
@@ -84,7 +75,10 @@ def _repair(
                 if sound[c] != 0:
                     pull = _row_times(swept, c, sound)
                     distance += pull * sound[c]
-                    if pull * pull > most * swept[c, c] and abs(pull) > limits[c] * swept[c, c]:
+                    large = (
+                        pull * sound[c] > 0 and min(abs(pull) / swept[c, c], 2 * abs(sound[c])) > limits[c]
+                    )
+                    if large and pull * pull > most * swept[c, c]:
                         worst, most = c, pull * pull / swept[c, c]
             if worst < 0 or most < _ALONE * distance:
                 break

@@ -5,7 +5,6 @@ muscle are measured even if they are to stay, so that hum or a pop cannot pass f
 asked for is then subtracted, in one place, through the limiter.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,17 +45,17 @@ class Choice:
 class Cleaner:
     """Subtracts the current choice, and cross-fades to the next."""
 
-    def __init__(self, info: StreamInfo, model: Model, choice: Choice, first: np.ndarray) -> None:
+    def __init__(
+        self, info: StreamInfo, model: Model, choice: Choice, first: np.ndarray, about_mean: bool
+    ) -> None:
         """Start at the sample `first`, with no fade."""
         rate, channels = info.sample_rate, len(info.channels)
-        self.energies = defaultdict[str, float](
-            float
-        )  # of what each class took out, and under "" of the input
+        self._mean, self._last = model.mean if about_mean else None, first.copy()
         self._rate, self._sensors = rate, sensors_of(info)
         self._canceller: line.Canceller | None = None
         self._electrodes, self._bursts = Electrodes(rate, channels), Bursts(rate, channels)
         self._gates = {kind: Gate(rate, kind.gating) for kind in TRANSIENTS}
-        self._limiter = Limiter(rate, channels)
+        self._limiter = Limiter(rate, channels, primed=about_mean)
         self._resting: Baseline | None = None
         self._fade = max(round(_FADE_S * rate), _FEWEST_FADE_SAMPLES)
         self._choice, self._position = choice, 0
@@ -92,6 +91,8 @@ class Cleaner:
         self._transients = {kind: known for kind in TRANSIENTS if (known := getattr(state, kind.name))}
         spread = quiet.spread if quiet else self._range
         self._weights = reciprocal(spread)
+        for kind, known in self._transients.items():
+            self._gates[kind].adopt(known, self._weights)
         self._repairable = self._sensors.scalp & (spread > 0) & bool(quiet)
         if quiet:
             # A blink is no fault of the electrodes that show it.
@@ -107,29 +108,19 @@ class Cleaner:
             self._fading.append((self._choice, self._position))
             self._choice = choice
 
-    def subtract(self, samples: np.ndarray) -> None:
-        """Clean float64 `samples` in place."""
+    def subtract(self, samples: np.ndarray, energies: dict[str, float]) -> None:
+        """Clean float64 `samples` in place. Add to `energies`: each class's, and under "" the input's."""
         centred, absent, levels = self._baseline.follow(samples, self._range)
-        parts, dehummed = {}, centred.copy()
-        if self._canceller:
-            parts[LINE] = self._canceller.take(dehummed, absent)
-        broad, parts[CHANNEL_NOISE] = self._electrodes.take(dehummed, absent)
-        sound = predicted = np.where(absent, broad, centred - parts[CHANNEL_NOISE])
-        self.energies[""] += np.vdot(broad, broad) + sum(np.vdot(part, part) for part in parts.values())
-        if self._state.background and MUSCLE in self._choice.classes:
-            # A muscle under one electrode looks like a fault of it, and must go even if faults are to stay.
-            staying = parts[CHANNEL_NOISE] * (CHANNEL_NOISE not in self._choice.classes)
-            parts[MUSCLE] = self._bursts.take(broad + staying)
-            broad -= parts[MUSCLE] * (staying == 0)
-        for kind, known in self._transients.items():
-            found = self._gates[kind].take(broad, known)
-            parts[kind.label] = parts[kind.label] + found if kind.label in parts else found
-        for label in self._choice.classes & parts.keys():
-            self.energies[label] += np.vdot(parts[label], parts[label])
-
-        if not self._resting and len(self._choice.filters):
-            self._resting = Baseline(self._rate, _COMPONENT_MEMORY_S, levels[0], trusted=False)
-        if self._resting:
+        parts, predicted = self._measure(centred, absent, energies)
+        sound = np.where(absent, predicted, centred - parts[CHANNEL_NOISE])
+        if self._mean is not None:
+            # A device that repeats a sample, as in a file's padding, has no dead channel.
+            stalled = np.all(samples == np.vstack([self._last, samples[:-1]]), axis=1, keepdims=True)
+            absent &= ~(stalled & np.isfinite(samples) & (self._range > 0))
+            self._last = samples[-1].copy()
+            sound = centred = np.where(absent, levels, samples) - self._mean
+        elif self._resting or len(self._choice.filters):
+            self._resting = self._resting or Baseline(self._rate, _COMPONENT_MEMORY_S, levels[0], False)
             sound = self._resting.follow(levels + sound, self._range)[0]
         total = _chosen(self._choice, parts, sound)
         for choice, ended in reversed(self._fading):
@@ -142,9 +133,34 @@ class Cleaner:
             enough = np.count_nonzero(absent & self._repairable, axis=1) <= self._repairable.sum() / 2
             repairs = absent & self._repairable & enough[:, None]
             samples[repairs] = (levels + predicted - total)[repairs]
-            self.energies[CHANNEL_NOISE] += np.sum(predicted[repairs] ** 2)
+            energies[CHANNEL_NOISE] += np.sum(predicted[repairs] ** 2)
         self._limiter.limit(centred, total, absent, self._weights)
         samples -= total
+
+    def _measure(
+        self, centred: np.ndarray, absent: np.ndarray, energies: dict[str, float]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each class's part of the samples, and the broad band with its faults and absences predicted."""
+        parts, dehummed = {}, centred.copy()
+        if self._canceller:
+            parts[LINE] = self._canceller.take(dehummed, absent)
+        predicted, parts[CHANNEL_NOISE] = self._electrodes.take(dehummed, absent)
+        left = predicted.copy()
+        if self._state.background and MUSCLE in self._choice.classes:
+            # A muscle under one electrode looks like a fault of it, and must go even if faults are to stay.
+            staying = parts[CHANNEL_NOISE] * (CHANNEL_NOISE not in self._choice.classes)
+            parts[MUSCLE] = self._bursts.take(left + staying)
+            left -= parts[MUSCLE] * (staying == 0)
+        own = {label: np.vdot(part, part) for label, part in parts.items()}
+        energies[""] += np.vdot(predicted, predicted) + own[CHANNEL_NOISE] + own.get(LINE, 0)
+        for kind in self._transients:
+            found, taken = self._gates[kind].take(left)
+            left -= taken
+            parts[kind.label] = parts.get(kind.label, 0) + found
+            own[kind.label] = own.get(kind.label, 0) + np.vdot(taken, taken)
+        for label in self._choice.classes & own.keys():
+            energies[label] += own[label]
+        return parts, predicted
 
 
 def _chosen(choice: Choice, parts: dict[str, np.ndarray], sound: np.ndarray) -> np.ndarray:

@@ -23,8 +23,8 @@ def _beats(events: Events, sensors: Sensors) -> Events | None:
     return spikes if steady and _INTERVAL_S[0] < usual < _INTERVAL_S[1] else None
 
 
-# The gate stays eager after each spike for as long as the T wave lasts.
+# The tail is the T wave.
 BEAT = Kind(
     "heartbeat", HEART, band_hz=(8.0, 30.0), step=False, reach_s=0.25, apart_s=0.25, rank=2, recognise=_beats,
-    gating=Gating(floor=0.08, closing_s=0.04, held=0.9, sure=3.0, expected_s=0.35),
+    gating=Gating(floor=0.08, closing_s=0.04, held=0.9, sure=3.0, tail_s=0.35),
 )  # fmt: skip

@@ -16,13 +16,8 @@ from streamica.settings import Settings
 
 _RECENT_S, _SHORTEST_S = 40.0, 3.0
 _RECENT_VALUES = 4_000_000  # bounds a snapshot's size
-_PAUSES_S = (
-    2.0,
-    5.0,
-    10.0,
-    30.0,
-)  # between looks: at first, until blinks are known, after, and for labels alone
-_WELL_KNOWN = 8  # blinks
+_PAUSES_S = 2.0, 8.0, 12.0  # between looks: the least, the most until blinks are known, and the most
+_IDLE_PAUSE_S = 30.0  # the most when only labels come of a look
 _DRIFT_HZ = 0.3  # the learning path's high-pass can be off, as it is for LABICA
 _TO_KEEP, _TO_GAIN = 0.35, 0.5  # the share of a component that a label needs. Two levels stop it flickering
 _EOG_SHARES = (0.5, 0.8)  # the same, for the share of an EOG channel that a component explains
@@ -33,15 +28,16 @@ _EMG_SHARE = 0.6  # of a muscle's power is in the EMG band
 
 def samples_wanted(info: StreamInfo, settings: Settings, previous: Model | None, end: int) -> int:
     """How many of the latest conditioned samples `label` needs for the solve at `end`."""
+    rate = info.sample_rate
     asked = bool(settings.remove and Removal.parse(info, settings.remove).classes)
-    if info.sample_rate < LOWEST_RATE or not (asked or sensors_of(info).is_eeg):
+    wanted = min(round(_RECENT_S * rate), _RECENT_VALUES // len(info.channels))
+    if rate < LOWEST_RATE or wanted < _SHORTEST_S * rate or not (asked or sensors_of(info).is_eeg):
         return 0
-    wanted = min(round(_RECENT_S * info.sample_rate), _RECENT_VALUES // len(info.channels))
     if previous is None or (state := previous.artefacts).background is None:
         return wanted
-    young = previous.window_samples < wanted / 2 or not state.background.spread[_used(previous)].all()
-    known = state.blink and state.blink.count >= _WELL_KNOWN
-    pause_s = _PAUSES_S[0 if young else 2 if known else 1] if asked else _PAUSES_S[2 if young else 3]
+    settled_s = 0 if _has_new_channel(state, previous) else previous.window_samples / rate
+    longest_s = _PAUSES_S[2 if state.blink else 1] if asked else _IDLE_PAUSE_S
+    pause_s = max(_PAUSES_S[0], min(settled_s / (3 if asked else 2), longest_s))
     return wanted if _seconds_since(state, end, info) >= pause_s else 0
 
 
@@ -55,9 +51,7 @@ def label(model: Model, snapshot: Snapshot) -> Model:
     known = dict(zip(previous.ids, previous.labels, strict=False)) if previous else {}
     before = np.array([known.get(id_, "") for id_ in model.ids], object)
     labels = np.where(np.isin(before, (LINE, CHANNEL_NOISE, MUSCLE)), before, "")
-    if recent is not None and (
-        len(recent) >= _SHORTEST_S * info.sample_rate or 2 * recent.size > _RECENT_VALUES
-    ):
+    if recent is not None and len(recent) >= _SHORTEST_S * info.sample_rate:
         state, shares = _look(state, model, snapshot, recent)
         labels[:] = ""
         for name, share in shares.items():
@@ -102,13 +96,13 @@ def _look(
 
     stretch = transients.Stretch(samples, rate, corner_hz)
     fresh = min(1.0, _seconds_since(state, snapshot.end, snapshot.info) / stretch.seconds)
-    if state.background and not state.background.spread[used].all():
-        fresh = 1.0  # old events say nothing of a channel that is new
-    means = {
-        kind: mean
-        for kind in TRANSIENTS
-        if (mean := transients.Search(stretch, kind, sensors).learn(getattr(state, kind.name), fresh))
-    }
+    means = {}
+    for kind in TRANSIENTS:
+        known = getattr(state, kind.name)
+        if known and _has_new_channel(state, model):  # of which the old events say nothing
+            known = replace(known, count=0.0)
+        if mean := transients.Search(stretch, kind, sensors).learn(known, fresh):
+            means[kind] = mean
     found = transients.design(means, quiet, sensors)
     blink, saccade, heartbeat = map(found.get, TRANSIENTS)
     return ArtefactState(snapshot.end, quiet, hum, blink, saccade, heartbeat), shares
@@ -116,6 +110,10 @@ def _look(
 
 def _used(model: Model) -> np.ndarray:
     return np.any(model.unmixing, axis=0)
+
+
+def _has_new_channel(state: ArtefactState, model: Model) -> bool:
+    return bool(state.background and not state.background.spread[_used(model)].all())
 
 
 def _seconds_since(state: ArtefactState, now: int, info: StreamInfo) -> float:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from streamica.ica.compiled import kernel
 from streamica.records.artefacts import Hum
@@ -11,53 +10,47 @@ from streamica.records.artefacts import Hum
 _MAINS_HZ = (50.0, 60.0)
 _TOLERANCE = 0.02  # of the frequency: grids keep to 1 %, and a cheap amplifier's clock adds to that
 _WIDTH_HZ = 2.5
-_MOST_FRAMES, _MOST_LINES = 16, 12
+_MOST_FRAMES, _MOST_LINES = 15, 12
 _STANDS_OUT = 4.0  # times the spectrum beside it
 _TONE, _LOWEST_TONE_HZ = 100.0, 45.0  # no rhythm of the brain is so sharp and strong up there
-_FLANKS_HZ = np.arange(3, 7)
+_FLANKS = range(3, 7)  # bins of about 1 Hz
 _FOLLOWING_S = 0.5
 
 
 def find(samples: np.ndarray, rate: float, notched_hz: float | None) -> Hum | None:
     """The hum in `samples`. If they have been through a notch, its lines are taken on trust."""
-    length = round(rate)
-    frames = sliding_window_view(samples, length, axis=0)
-    frames = frames[:: max(length // 2, len(frames) // _MOST_FRAMES)]
-    taper = np.hanning(length)
-    spectra = np.abs(np.fft.rfft(frames * taper)) ** 2 / (taper @ taper)
-    # The median ignores bursts. For noise it is log 2 of the mean.
-    power = np.median(spectra, axis=0).T / math.log(2)
-    bins = np.arange(len(power))
-    below, above = (power[np.clip(bins[:, None] + side * _FLANKS_HZ, 0, bins[-1])] for side in (-1, 1))
-    below, above = below.mean(axis=1), above.mean(axis=1)
-    above[-_FLANKS_HZ[-1] :] = below[-_FLANKS_HZ[-1] :]
-    floor = np.maximum(np.maximum(below, above), 1e-300)  # the higher flank, or a filter's edge would pass
-    chance = 1 + 15 / len(frames)  # few frames scatter more
-    prominence = (power / floor).max(axis=1) / chance
+    power, frames = _spectrum(samples, round(rate))
+    hz = np.arange(len(power)) * rate / round(rate)
+    beside = np.pad(power, ((_FLANKS[-1], _FLANKS[-1]), (0, 0)), "reflect")
+    below, above = (sum(beside[_FLANKS[-1] + side * k :][: len(hz)] for k in _FLANKS) for side in (-1, 1))
+    floor = np.maximum(below, above) / len(_FLANKS)  # the higher flank, or a filter's edge would pass
+    floor = np.where(floor > 0, floor, floor.max(axis=1, keepdims=True) + 1e-200)
+    prominence = (power / floor).max(axis=1) / (1 + 15 / frames)  # few frames scatter more
 
-    def peak(hz: float) -> int:
-        near = bins[np.abs(bins * rate / length - hz) <= max(1, _TOLERANCE * hz)]
-        return near[np.argmax(prominence[near])]
+    def harmonics(mains: float) -> list[int]:
+        found = []
+        for line in np.arange(mains, rate / 2 - 1, mains):
+            near = np.flatnonzero(np.abs(hz - line) <= (0.5 if notched_hz else max(1, _TOLERANCE * line)))
+            found += [near[np.argmax(prominence[near])]] if len(near) else []
+        return [peak for peak in found if notched_hz or prominence[peak] > _STANDS_OUT]
 
-    possible = [hz for hz in ([notched_hz] if notched_hz else _MAINS_HZ) if hz < rate / 2 - 1]
-    found = [
-        [
-            hz
-            for hz in np.arange(mains, rate / 2 - 1, mains)
-            if notched_hz or prominence[peak(hz)] > _STANDS_OUT
-        ]
-        for mains in possible
-    ]
-    lines = max(found, key=lambda each: sum(prominence[peak(hz)] for hz in each), default=[])
-    hz = bins * rate / length
-    tones = (prominence > _TONE) & (hz > _LOWEST_TONE_HZ) & (hz < rate / 2 - 1)
-    for tone in sorted(bins[tones], key=lambda tone: -prominence[tone]):
-        if all(abs(hz[tone] - known) > _WIDTH_HZ for known in lines):
-            lines.append(hz[tone])
-    lines = lines[:_MOST_LINES]
-    if not lines:
-        return None
-    return Hum(np.array(lines), floor[[peak(hz) for hz in lines]] * math.pi * _WIDTH_HZ / rate)
+    peaks = max(map(harmonics, [notched_hz] if notched_hz else _MAINS_HZ), key=lambda p: prominence[p].sum())
+    tones = np.flatnonzero((prominence > _TONE) & (hz > _LOWEST_TONE_HZ) & (hz < rate / 2 - 1))
+    for tone in tones[np.argsort(-prominence[tones])]:
+        if np.all(np.abs(hz[peaks] - hz[tone]) > _WIDTH_HZ):
+            peaks.append(tone)
+    peaks = peaks[:_MOST_LINES]
+    return Hum(hz[peaks], floor[peaks] * math.pi * _WIDTH_HZ / rate) if peaks else None
+
+
+def _spectrum(samples: np.ndarray, length: int) -> tuple[np.ndarray, int]:
+    """The median power (bins, n) of a few frames, which ignores bursts, and how many frames that was."""
+    starts = np.unique(np.linspace(0, len(samples) - length, _MOST_FRAMES) // (length // 2) * (length // 2))
+    taper = np.hanning(length)[:, None]
+    spectra = (np.fft.rfft(samples[start : start + length] * taper, axis=0) for start in starts.astype(int))
+    power = np.stack([each.real**2 + each.imag**2 for each in spectra], axis=-1)
+    power.sort()
+    return power[..., len(starts) // 2] / (math.log(2) * np.sum(taper**2)), len(starts)  # of noise, its mean
 
 
 class Canceller:
@@ -73,7 +66,9 @@ class Canceller:
         self._state = np.zeros((len(hum.frequencies), 5, hum.floors.shape[1]))
         self._steps = np.array([2 * np.pi * _WIDTH_HZ / rate, 1 / (_FOLLOWING_S * rate)])
         if previous:
-            new, old = np.nonzero(hum.frequencies[:, None] == previous._hum.frequencies)
+            new, old = np.nonzero(
+                np.abs(hum.frequencies[:, None] - previous._hum.frequencies) < _WIDTH_HZ / 2
+            )
             self._tuning[:, new], self._state[new] = previous._tuning[:, old], previous._state[old]
 
     def take(self, samples: np.ndarray, absent: np.ndarray) -> np.ndarray:

@@ -12,14 +12,11 @@ from streamica.artefacts.subtraction import wiener_filters
 from streamica.records.artefacts import Background
 
 _WATCHED_HZ = 160.0  # faster streams are watched at about this rate
-_TICK, _LATEST, _WINDOW = (
-    6,
-    12,
-    48,
-)  # in watched samples: between updates, for a burst's size, for its patterns
-_STANDS_OUT = 9.0  # a burst's power above the usual, where the background has 1 in each direction
+# In watched samples: between updates, for a burst's size, and for its patterns.
+_TICK, _LATEST, _WINDOW = 6, 12, 48
+_STANDS_OUT = 14.0  # a burst's power above the usual, where the background has 1 in each direction
 _NEGLIGIBLE = 0.03  # of a channel's variance
-_BAND_SHARES = (0.2, 1.0)  # muscle's power in the low and the high band, over that in the EMG band
+_BAND_SHARES = np.array([0.2, 1.0])  # muscle in the low and the high band, over that in the EMG band
 
 
 class Bursts:
@@ -34,7 +31,8 @@ class Bursts:
         variances = background.spread**2 * watched
         self._whitener = whitener(background.emg, _NEGLIGIBLE * variances).T.copy()
         self._dewhitener = self._whitener.T @ (background.emg + np.diag(_NEGLIGIBLE * variances)) * watched
-        self._precisions = [precision(band, LOAD * variances) for band in (background.low, background.high)]
+        inverses = [precision(band, LOAD * variances) for band in (background.low, background.high)]
+        self._precisions = _BAND_SHARES[:, None, None] * inverses
         self._usual = float(np.sum(background.emg @ self._whitener * self._whitener))
 
     def take(self, broad: np.ndarray) -> np.ndarray:
@@ -66,8 +64,5 @@ class Bursts:
             return None
         sizes = np.sqrt(np.mean((window[-_LATEST:] @ directions) ** 2, axis=0))
         patterns = (directions * sizes).T @ self._dewhitener
-        low, high = (
-            wiener_filters(patterns, share * inverse)
-            for share, inverse in zip(_BAND_SHARES, self._precisions, strict=True)
-        )
+        low, high = wiener_filters(patterns, self._precisions)
         return low, high, patterns

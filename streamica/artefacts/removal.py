@@ -12,7 +12,7 @@ from streamica.records import Model, StreamInfo
 
 CLASSES = EYE, MUSCLE, HEART, LINE, CHANNEL_NOISE = "eye", "muscle", "heart", "line", "channel_noise"
 _ALL = "all"
-_CHANNEL = "channel:"  # marks a name as a channel's, where it could be read as something else
+CHANNEL = "channel:"  # marks a name as a channel's, where it could be read as something else
 _REFERENCE_SHARE = 0.25  # of the reference's variance, so a correlation of 0.5; half of it to stay removed
 
 
@@ -36,12 +36,12 @@ class Removal:
                 other = f"IC{id_}" if str(entry).isdecimal() else id_
                 raise InputError(
                     f"{entry!r} is ambiguous, because a channel has that name. Write {other} for the "
-                    f"component, or {_CHANNEL}{entry} to use the channel as a reference."
+                    f"component, or {CHANNEL}{entry} to use the channel as a reference."
                 )
             elif id_ is not None:
                 ids.add(id_)
-            elif isinstance(entry, str) and entry.removeprefix(_CHANNEL) in info.channels:
-                references.add(info.channels.index(entry.removeprefix(_CHANNEL)))
+            elif isinstance(entry, str) and entry.removeprefix(CHANNEL) in info.channels:
+                references.add(info.channels.index(entry.removeprefix(CHANNEL)))
             else:
                 raise InputError(
                     f"cannot remove {entry!r}. Give a component id, a channel's name or one of: "

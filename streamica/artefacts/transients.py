@@ -22,10 +22,12 @@ _SEARCH_LOAD = 0.1  # no two events have quite the same pattern
 _LEAST_HEIGHT = 4.5  # spreads
 _LIKENESS = 0.6  # the cosine between an event and its pattern, once whitened,
 _SAME = 0.8  # and between two patterns
-_CANDIDATES, _SEEDS = 4, 150
+_CANDIDATES, _SEEDS = 5, 80
+_MOST_VOTES = 8  # for one peak, in usual powers
 _MEMORY = 60.0  # events
 _LEAST_PATTERN = 1.5  # spreads at its peak
 _FULLY_LOADED = 85  # channels at which a filter's load equals their variance
+_SLIGHT = 0.35  # of a channel's variance
 _DUTY = 0.1  # a transient's mean power over that at its peak
 _LARGE = 1.5  # filters are made for peaks of this many times the typical one
 
@@ -102,6 +104,8 @@ class Search:
         self._spread = np.sqrt(np.diag(covariance)) * (sensors.head | sensors.ecg)
         self._whitener = whitener(covariance, _SEARCH_LOAD * self._spread**2)
         self._white = self._samples @ self._whitener.T
+        self._power = np.einsum("tc,tc->t", self._white, self._white)
+        self._usual = _median(self._power)
         self._reach = round(kind.reach_s * stretch.rate)
 
     def learn(self, known: Transient | None, fresh: float) -> Mean | None:
@@ -117,7 +121,7 @@ class Search:
             count = 1 / float(weights @ weights)
             if known and known.template.shape == template.shape and self._kind.step:
                 template *= np.copysign(1, np.vdot(template, known.template))
-            if known is None or count >= known.count or fresh == 1:
+            if known is None or count >= known.count or known.template.shape != template.shape:
                 return Mean(template, count)
             if abs(old @ self._unit(events.pattern)) < _SAME:
                 return Mean(known.template, known.count * (1 - fresh) ** 3)  # outvoted before long
@@ -133,31 +137,35 @@ class Search:
 
     def _candidates(self, known: np.ndarray | None) -> Iterator[Events]:
         """The known direction's events, then those of the directions that most large peaks share."""
-        power = np.einsum("tc,tc->t", self._white, self._white)
-        if known is not None and (events := self._along(known, power)):
+        power = self._power
+        if known is not None and (events := self._along(known)):
             yield events
         peaks = self._peaks(power, _LEAST_HEIGHT**2)
-        peaks = peaks[np.argsort(-power[peaks])[:_SEEDS]]
+        peaks = peaks[np.argsort(-power[peaks])]
+        # The largest, and some of the rest: a small artefact that keeps coming hides among large ones.
+        peaks = np.append(peaks[:_SEEDS], peaks[_SEEDS :: 1 + len(peaks) // (2 * _SEEDS)])
         directions = self._white[peaks] / np.sqrt(power[peaks, None])
         cosines = directions @ directions.T
-        votes = np.minimum(power[peaks] / np.median(power) - 1, 30)
+        votes = np.minimum(power[peaks] / self._usual - 1, _MOST_VOTES)
+        support = cosines**4 if self._kind.step else cosines**3  # pulses that point both ways cancel
         for _ in range(_CANDIDATES):
             if not (votes > 0).any():
                 return
-            leader = cosines[np.argmax(cosines**4 @ votes * (votes > 0))]
-            if events := self._along((leader**3 * votes) @ directions, power):
+            leader = cosines[np.argmax(support @ votes * (votes > 0))]
+            if events := self._along((leader**3 * votes) @ directions):
                 yield events
             votes[np.abs(leader) > _LIKENESS] = 0
 
-    def _along(self, direction: np.ndarray, power: np.ndarray) -> Events | None:
+    def _along(self, direction: np.ndarray) -> Events | None:
         for _ in range(2):
             trace = self._white @ (direction / (np.linalg.norm(direction) or 1))
-            spread = max(1.4826 * np.median(np.abs(trace)), 0.02 * trace.std())
+            spread = max(1.4826 * _median(np.abs(trace)), 0.02 * trace.std())
             peaks = self._peaks(np.abs(trace), _LEAST_HEIGHT * spread)
-            peaks = peaks[trace[peaks] ** 2 > _LIKENESS**2 * (power[peaks] - np.median(power))]
+            peaks = peaks[trace[peaks] ** 2 > _LIKENESS**2 * (self._power[peaks] - self._usual)]
             if not len(peaks):
                 return None
-            peaks = peaks[np.abs(trace[peaks]) > 0.3 * np.quantile(np.abs(trace[peaks]), 0.8)]
+            sizes = np.abs(trace[peaks])
+            peaks = peaks[sizes > 0.3 * np.sort(sizes)[4 * (len(sizes) - 1) // 5]]  # not side lobes
             signs = np.sign(trace[peaks])
             direction = signs @ self._white[peaks]
         side = np.sign(signs @ trace[peaks] ** 2)
@@ -178,7 +186,12 @@ class Search:
         return self._reach + np.flatnonzero((trace == highest)[inner] & (trace[inner] > least))
 
 
-def patterns_of(mean: Mean, kind: Kind, background: Background) -> np.ndarray:
+def _median(values: np.ndarray) -> float:
+    """Several times faster than NumPy's."""
+    return np.partition(values, len(values) // 2)[len(values) // 2]
+
+
+def _patterns_of(mean: Mean, kind: Kind, background: Background) -> np.ndarray:
     """The template's first pattern, and any others that stand above its error, each at its peak."""
     white = mean.template @ whitener(background.broad, LOAD * background.spread**2).T
     courses, sizes, _ = np.linalg.svd(white, full_matrices=False)
@@ -192,7 +205,7 @@ def patterns_of(mean: Mean, kind: Kind, background: Background) -> np.ndarray:
 
 def design(means: dict[Kind, Mean], background: Background, sensors: Sensors) -> dict[Kind, Transient]:
     """For each kind, filters that ignore the background and the other kinds."""
-    patterns = {kind: patterns_of(mean, kind, background) for kind, mean in means.items()}
+    patterns = {kind: _patterns_of(mean, kind, background) for kind, mean in means.items()}
     variances = background.spread**2
     # A filter with more channels has more ways to cancel a pattern that is slightly wrong.
     floor = variances * max(LOAD, (np.count_nonzero(variances) / _FULLY_LOADED) ** 2)
@@ -200,12 +213,17 @@ def design(means: dict[Kind, Mean], background: Background, sensors: Sensors) ->
     for kind, own in patterns.items():
         others = sum(_DUTY * other.T @ other for other in patterns.values() if other is not own)
         filters = wiener_filters(own, _LARGE**2 * precision(background.broad + others, floor))
-        filters[0] /= filters[0] @ own[0]
+        if (gain := filters[0] @ own[0]) < 0.5:  # it no longer stands out, or its channels are gone
+            continue
+        filters[0] /= gain
         if kind.step:
             # What all channels share is the reference's. It is small, and would carry the filter's error far.
             own = own - np.median(own[:, sensors.head])
-        # An entry no larger than its standard error is mostly brain activity that coincided with the events.
+        # An entry within its error is mostly brain activity that came with the events. A channel that they
+        # hardly reach is spared too: it has little to gain, and its rhythms are what users came for.
+        reach = np.sum(own**2, axis=0)
         sureness = own**2 * reciprocal(own**2 + variances / max(2 * means[kind].count, 1))
+        sureness *= reach**2 * reciprocal(reach**2 + (_SLIGHT * variances) ** 2)
         spread = np.sqrt(filters[0] @ background.broad @ filters[0])
         designed[kind] = Transient(
             means[kind].template,

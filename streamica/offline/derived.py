@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
 from streamica.artefacts.removal import Removal
 from streamica.engine.demixer import Demixer
+from streamica.engine.hindsight import Hindsight
 from streamica.errors import InputError
 from streamica.io.recording import Column, Piece, Recording
 from streamica.records import Model, StreamInfo
@@ -30,28 +32,26 @@ def removed_rows(info: StreamInfo, model: Model, remove: Sequence[int | str]) ->
 def demixed(
     recording: Recording, model: Model, remove: Sequence[int | str]
 ) -> Iterator[tuple[Piece, np.ndarray, np.ndarray]]:
-    """Each piece with its sources and its cleaned samples, under one model from the first sample on.
-
-    A component named by its id is taken out whole, as MNE would. A stream leaves its slow part, because
-    it cannot know the mean ahead; a finished recording can. Everything else is removed as in a stream.
-    """
-    ids = Removal.parse(recording.info, remove).ids
-    rows = [row for row, id_ in enumerate(model.ids) if id_ in ids]
-    others = [entry for entry in remove if not Removal.parse(recording.info, [entry]).ids]
-    end = -np.inf
-    for piece in recording.pieces():
-        if piece.start - end > _LONG_GAP_S * recording.sample_rate:  # the baselines may have moved
-            demixer = Demixer(recording.info, others)
-            demixer.adopt(model)
-        samples, end = piece.samples, piece.end
-        if rows:
-            named = np.where(np.isfinite(samples), samples - model.mean, 0) @ model.unmixing[rows].T
-            samples = samples - named @ model.mixing[:, rows].T
-        sources, cleaned = demixer.apply(samples)
+    """Each piece with its sources and its cleaned samples, under one model from the first sample on."""
+    demixer = Demixer(recording.info)
+    demixer.adopt(model)
+    for piece, cleaned in _cleaned(recording, Hindsight(recording.info, model, remove)):
+        sources = demixer.apply(piece.samples)[0]
         assert sources is not None
-        if rows:
-            sources[:, rows] += named
         yield piece, sources, cleaned
+
+
+def _cleaned(recording: Recording, hindsight: Hindsight) -> Iterator[tuple[Piece, np.ndarray]]:
+    end, long_gaps = -np.inf, 0
+
+    def stretch_of(piece: Piece) -> int:
+        nonlocal end, long_gaps
+        long_gaps += piece.start - end > _LONG_GAP_S * recording.sample_rate  # the baselines may have moved
+        end = piece.end
+        return long_gaps
+
+    for _, stretch in groupby(recording.pieces(), stretch_of):
+        yield from hindsight.clean((piece, piece.samples) for piece in stretch)
 
 
 def with_signals(recording: Recording, signals: Sequence[Column]) -> Recording:
@@ -71,9 +71,9 @@ def sources_of(recording: Recording, model: Model) -> Recording:
     )
 
 
-def cleaned_of(recording: Recording, model: Model, remove: Sequence[int | str]) -> Recording:
-    """The recording less the components that `remove` names."""
+def cleaned_of(recording: Recording, hindsight: Hindsight) -> Recording:
+    """The recording less what `hindsight` removes."""
     return replace(
         recording,
-        read=lambda _: (replace(piece, samples=left) for piece, _, left in demixed(recording, model, remove)),
+        read=lambda _: (replace(piece, samples=left) for piece, left in _cleaned(recording, hindsight)),
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from streamica.artefacts.removal import EYE, Removal
 from streamica.engine.batch import fit_recording
+from streamica.engine.hindsight import Hindsight
 from streamica.errors import InputError
 from streamica.ica.threads import one_blas_thread
 from streamica.io.checkpoint import Checkpoint
@@ -17,7 +18,7 @@ from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.offline.faults import FaultScan
 from streamica.offline.saved import fitted, in_order, modelled
-from streamica.records import Event, Model
+from streamica.records import Event, Model, StreamInfo
 from streamica.settings import Settings
 
 _TOLD_OTHERWISE = ("state", "channel_lost", "channel_back", "missing_values")  # by the model and the faults
@@ -68,11 +69,12 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     else:
         settings = job.settings.model_copy(update={"remove": remove})
         model, events = learn(with_progress(scan.recording, "learning", progress), settings)
-    removed = removed_rows(recording.info, model, remove)
+    removed_rows(recording.info, model, remove)  # refuses an unknown id before anything is written
     source = with_progress(scan.recording, "writing", progress)
     if job.cleans:
+        hindsight = Hindsight(recording.info, model, remove)
         undoing = {name: 1 / factor for name, factor in factors.items()}
-        result = in_order(cleaned_of(source, model, remove), stored.info.channels)
+        result = in_order(cleaned_of(source, hindsight), stored.info.channels)
         result = result.rescaled(undoing, stored.columns)
     else:
         result = sources_of(source, model)
@@ -88,7 +90,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         listed = ", ".join(f"{factor:g}" for factor in sorted(set(factors.values())))
         remarks.append(f"The model has other units, so it was given the values times {listed}.")
     if job.cleans:
-        remarks.append(describe_removal(model, removed, remove))
+        remarks.append(describe_removal(recording.info, model, remove, hindsight))
     if job.save_model:
         write_checkpoint(Checkpoint(saved.info if saved else recording.info, model), job.save_model)
     if job.report:
@@ -118,7 +120,7 @@ def is_eeg(recording: Recording) -> bool:
 
 
 def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event, ...]]:
-    """One model for the whole recording. In EEG the eye components are labelled, removed or not."""
+    """One model for the whole recording. In EEG the artefacts are labelled, removed or not."""
     name = recording.path.name
     if len(recording.signals) < 2:
         raise InputError(
@@ -126,8 +128,6 @@ def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event,
             "See `streamica inspect`, and pass --channels."
         )
     Removal.parse(recording.info, settings.remove)  # a mistyped entry should not cost a whole pass
-    if is_eeg(recording):
-        settings = settings.model_copy(update={"remove": (*settings.remove, EYE)})
     blocks = recording.blocks(piece_rows(len(recording.signals)))
     solution = fit_recording(recording.info, settings, blocks)
     if solution.model is None:
@@ -162,9 +162,22 @@ def describe_fit(recording: Recording, model: Model, events: tuple[Event, ...]) 
     return remarks + recording.omissions + [f"{text[0].upper()}{text[1:]}." for text in told.values()]
 
 
-def describe_removal(model: Model, rows: list[int], remove: tuple[int | str, ...]) -> str:
-    if not rows:
-        return f"Removed nothing: no component matches {', '.join(map(repr, remove))}."
-    labels = model.labels or ("",) * len(model.ids)
-    listed = ", ".join(f"{model.ids[row]} ({labels[row]})".removesuffix(" ()") for row in rows)
-    return f"Removed component{'s' * (len(rows) > 1)} {listed}."
+def describe_removal(
+    info: StreamInfo, model: Model, remove: tuple[int | str, ...], hindsight: Hindsight
+) -> str:
+    """What `hindsight` took out of the recording that it has cleaned."""
+    altered, sentences = hindsight.altered_db, []
+    if sizes := [f"{name} at {db:g} dB" for name, db in altered.items() if db is not None]:
+        sentences.append(f"Removed {', '.join(sizes)} of the signal's power.")
+    if hindsight.repaired:
+        sentences.append(f"Predicted from the other channels: {', '.join(sorted(hindsight.repaired))}.")
+    if rows := Removal.parse(info, remove).rows(model, ())[1]:
+        labels = model.labels or ("",) * len(model.ids)
+        listed = ", ".join(f"{model.ids[row]} ({labels[row]})".removesuffix(" ()") for row in rows)
+        sentences.append(f"Removed component{'s' * (len(rows) > 1)} {listed}.")
+    if not sentences:
+        return f"Removed nothing: nothing matches {', '.join(map(repr, remove))}."
+    whole = {model.labels[row] for row in rows if model.labels}
+    if unmatched := [name for name, db in altered.items() if db is None and name not in whole]:
+        sentences.append(f"Nothing matches {', '.join(unmatched)}.")
+    return " ".join(sentences)

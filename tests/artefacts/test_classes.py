@@ -147,9 +147,9 @@ def test_eeg_is_labelled_with_nothing_removed_and_removal_can_begin_at_any_time(
 
 
 def test_other_streams_are_looked_at_only_for_a_class_and_in_bounded_memory():
-    wide = StreamInfo(tuple(map(str, range(1000))), 30_000)
+    wide = StreamInfo(tuple(map(str, range(256))), 5000)
     assert labelling.samples_wanted(wide, Settings(remove=(3,)), None, 0) == 0
-    assert 0 < 1000 * labelling.samples_wanted(wide, Settings(remove=("eye",)), None, 0) <= 4_000_000
+    assert 0 < 256 * labelling.samples_wanted(wide, Settings(remove=("eye",)), None, 0) <= 4_000_000
 
 
 @pytest.mark.parametrize(

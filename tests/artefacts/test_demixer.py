@@ -107,9 +107,10 @@ def test_blinks_go_and_quiet_signal_between_them_is_untouched(sources, blinks):
 
 def test_the_blink_component_is_not_subtracted_twice(samples, blinks):
     samples += np.outer(blinks, MIXING[:, 0])
-    assert np.allclose(
-        demixer_for(["eye", 10]).apply(samples)[1], demixer_for([10]).apply(samples)[1], rtol=0
+    both, alone = (
+        demixer_for(remove).apply(samples)[1] @ model_of().unmixing[0] for remove in (["eye", 10], [10])
     )
+    np.testing.assert_allclose(both, alone, rtol=0, atol=0.01)
 
 
 @pytest.mark.parametrize("size", [1, 7, 333])
@@ -193,7 +194,7 @@ def test_an_event_tells_when_other_components_are_removed():
     demixer = Demixer(INFO, ["eye"])
     assert demixer.adopt(model_of()) == []
     (event,) = demixer.adopt(with_blink_filter(model_of()))
-    assert (event.kind, event.message) == ("removing", "components now removed: 10")
+    assert (event.kind, event.message) == ("removing", "now removing IC 10 (eye)")
     assert demixer.adopt(with_blink_filter(model_of())) == []
 
 

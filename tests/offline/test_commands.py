@@ -140,7 +140,7 @@ def test_missing_values_stay_where_they_were():
 
 
 def test_blinks_go_from_the_start_as_from_the_end(data):
-    assert "(eye)" in run("clean", data / "eeg/S001R03.edf", "-o", "out.edf")
+    assert "Removed eye at" in run("clean", data / "eeg/S001R03.edf", "-o", "out.edf")
     before, after = edfio.read_edf(data / "eeg/S001R03.edf"), edfio.read_edf("out.edf")
     assert (after.labels, after.annotations) == (before.labels, before.annotations)
     raw, cleaned = (edf.get_signal("Fp1.").data for edf in (before, after))
