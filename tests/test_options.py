@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -12,11 +13,12 @@ from streamica.settings import Settings
 
 FLAGS = (
     "--solver labica --contrast -1,0.25 --components 3 --window-s 20 --refit-s 2 --no-refine --no-robust "
-    "--no-detect-changes --highpass-hz 0 --notch-hz 50 --remove eye,3"
+    "--no-detect-changes --highpass-hz 0 --notch-hz 50 --remove eye,3 --bads C3,C4 --frozen"
 )
 MEANT = Settings(
     solver="labica", contrast=(-1, 0.25), n_components=3, window_s=20, refit_s=2, refine=False, robust=False,
-    detect_changes=False, highpass_hz=0, notch_hz=50, remove=("eye", "3"),
+    detect_changes=False, highpass_hz=0, notch_hz=50, remove=("eye", "3"), bads=("C3", "C4"),
+    frozen=True,
 )  # fmt: skip
 
 
@@ -51,3 +53,21 @@ def test_names_replace_the_files_own_and_tell_what_each_channel_is(tmp_path):
     assert next(recording.pieces()).others["Trigger"][:2].tolist() == [-0.5, 0.5]
     for names, cause in (("a,b", "2 names, but plain.csv has 3"), ("a,b,time", "two columns called 'time'")):
         assert cause in CliRunner().invoke(main, ["inspect", str(path), "--names", names]).output
+
+
+@pytest.mark.parametrize("given", [[], ["--model", "whole.model"]])
+def test_a_bad_channel_has_no_part_in_a_files_sources(tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    samples = rng.laplace(size=(4000, 4)) @ rng.normal(size=(4, 4))
+
+    def sources(*flags):
+        np.save("mix.npy", samples)
+        common = ["separate", "mix.npy", "-o", "out.npy", "--sample-rate", "100", "--names", "a,b,c,d"]
+        assert CliRunner().invoke(main, [*common, *flags]).exit_code == 0
+        return np.load("out.npy")
+
+    sources("--save-model", "whole.model")
+    before = sources("--bads", "c", *given)
+    samples[:, 2] = rng.normal(size=len(samples))
+    np.testing.assert_allclose(sources("--bads", "c", *given), before, atol=1e-3)

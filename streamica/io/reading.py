@@ -18,7 +18,8 @@ from streamica.io.formats.wfdb_reader import open_wfdb
 from streamica.io.formats.xdf import open_xdf
 from streamica.io.record_reader import is_record, open_record
 from streamica.io.recording import SKIP, Annotation, Column, Piece, Recording
-from streamica.io.selection import choose_columns, listed, renamed
+from streamica.io.selection import choose_columns, renamed
+from streamica.records.channels import listed
 
 
 def open_recording(

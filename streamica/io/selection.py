@@ -10,6 +10,7 @@ from typing import Any
 from streamica.errors import InputError
 from streamica.io.recording import Column
 from streamica.io.roles import by_name
+from streamica.records.channels import listed
 from streamica.settings import MAX_CHANNELS
 
 _NAMED_ROLES = ("time", "counter", "marker")  # name a column that has no name, so that it keeps its role
@@ -113,8 +114,3 @@ def choose_stream(
     if len(found) != 1:
         raise InputError(f"{path.name} holds the streams {streams}. Pass --stream with one name or number.")
     return found[0], [f"This is stream {found[0] + 1} of {streams}; --stream chooses."] * (len(names) > 1)
-
-
-def listed(names: Sequence[str], most: int = 40) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more

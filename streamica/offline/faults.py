@@ -11,7 +11,7 @@ from streamica.engine.events import EventLog
 from streamica.io.extent import Span, extend_spans
 from streamica.io.recording import Piece, Recording
 from streamica.records import Block, Model, StreamInfo
-from streamica.roles import signal_mask
+from streamica.records.channels import LOST
 
 GAPS, DEAD, STALLS, MISSING, SPIKES = "Gaps", "Dead channels", "Stalls", "Missing values", "Spikes"
 _SPIKE_STEPS = 20  # times a step that one in ten exceeds. A sharp QRS complex at 125 Hz stays well below
@@ -36,7 +36,7 @@ def spike_rows(samples: np.ndarray) -> np.ndarray:
         return np.zeros(0, int)
     usual = np.quantile(np.nan_to_num(np.abs(steps[:: len(steps) // 256 + 1]), posinf=0), 0.9, axis=0)
     is_far = np.abs(steps) > np.where(usual > 0, _SPIKE_STEPS * usual, np.inf)
-    rows, channels = np.divmod(np.flatnonzero(is_far[:-1] & is_far[1:]), samples.shape[1])  # faster in 1-D
+    rows, channels = np.nonzero(is_far[:-1] & is_far[1:])
     there, back = steps[rows, channels], steps[rows + 1, channels]
     return np.unique(rows[np.isfinite(there) & (there * back < 0)]) + 1
 
@@ -70,9 +70,9 @@ class _Findings:
         self._info, self._end = info, 0
         self._step = int(np.clip(round(info.sample_rate), 64, 4096))
         self._events = EventLog(info)
-        self._signals = signal_mask(info)
         self._watch = ChannelWatch(info, (), 1, self._events)
         self._spans = defaultdict[str, dict[str, list[Span]]](dict)
+        self._causes = defaultdict[str, set[str]](set)  # of each channel's death
         self._spikes = 0
         self._missing = np.zeros(len(info.channels), int)
 
@@ -105,8 +105,10 @@ class _Findings:
                 and not np.ptp(samples, 0).any()
             ):
                 self._mark(STALLS, part.start, part.end)
-            for channel in np.flatnonzero(self._signals & ~self._watch.live):
-                self._mark(DEAD, part.start, part.end, self._info.channels[channel])
+            for name, status in zip(self._info.channels, self._watch.statuses, strict=True):
+                if status in LOST:
+                    self._mark(DEAD, part.start, part.end, name)
+                    self._causes[name].add("a copy" if status == "copy" else status)
         self._events.take()
 
     def faults(self, model: Model) -> Iterator[Fault]:
@@ -120,10 +122,14 @@ class _Findings:
             used = {
                 name for name, column in zip(model.channels, model.unmixing.T, strict=True) if column.any()
             }
-            each = [f"{name} ({self._stretches(spans)})" for name, spans in dead.items()]
-            text = f"{_listed(each, 2 * _MOST_LISTED)}: flat, railed, absent or a copy of another."
+            each = [
+                f"{name} ({' or '.join(sorted(self._causes[name]))}, {self._stretches(spans)})"
+                for name, spans in dead.items()
+            ]
+            text = f"{_listed(each, 2 * _MOST_LISTED)}."
             if names := [name for name in dead if name in used]:
                 text += f" The model uses {_listed(names)}, so the sources are wrong there."
+                text += " To leave a channel out, name it in --bads."
             yield Fault(DEAD, text, dead)
         if stalls := self._spans[STALLS]:
             yield Fault(STALLS, f"every channel is flat, {self._stretches(stalls[''])}.", stalls)

@@ -7,6 +7,7 @@ from pathlib import Path
 from streamica.artefacts.removal import EYE, Removal
 from streamica.engine.batch import fit_recording
 from streamica.engine.hindsight import Hindsight
+from streamica.engine.refit.transfer import bridged
 from streamica.errors import InputError
 from streamica.ica.threads import one_blas_thread
 from streamica.io.checkpoint import Checkpoint
@@ -19,6 +20,7 @@ from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.offline.faults import FaultScan
 from streamica.offline.saved import fitted, in_order, modelled
 from streamica.records import Event, Model, StreamInfo
+from streamica.records.channels import named
 from streamica.settings import Settings
 
 _TOLD_OTHERWISE = ("state", "channel_lost", "channel_back", "missing_values")  # by the model and the faults
@@ -65,7 +67,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         recording, factors = fitted(stored, saved, job.model.name)
     scan = FaultScan(recording)
     if saved:
-        model = saved.model
+        model = bridged(saved.model, named(job.settings.bads, recording.info.channels))
     else:
         settings = job.settings.model_copy(update={"remove": remove})
         model, events = learn(with_progress(scan.recording, "learning", progress), settings)
@@ -86,6 +88,8 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
             f"One model serves the whole file, so {' and '.join(idle)} changed nothing. To follow a changing "
             "mix, use `streamica run --input FILE --speed 0`."
         )
+    if saved and job.settings.model_fields_set - {"remove", "bads", *_LIVE_ONLY}:
+        remarks.append("With --model nothing is learnt, so the flags for learning changed nothing.")
     if factors:
         listed = ", ".join(f"{factor:g}" for factor in sorted(set(factors.values())))
         remarks.append(f"The model has other units, so it was given the values times {listed}.")

@@ -47,6 +47,8 @@ class Reasons:
         others = [entry for entry, rows in self._rows.items() if row not in rows]
         if len(others) < len(self._rows):
             return _option(others)
+        if self._model.labels and (label := self._model.labels[row]):
+            return _option([*self._remove, label])  # by its id, any brain activity in it would go too
         id_ = self._model.ids[row]
         return _option([*self._remove, source_name(id_) if str(id_) in self._info.channels else id_])
 

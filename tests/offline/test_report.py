@@ -94,7 +94,7 @@ def test_faults_are_grouped_and_placed_whether_the_model_is_learnt_or_given(eeg,
     page = report(tmp_path / "eeg.csv", model=model)
     gaps, deaths, holes, spikes = page.locator(".faults p").all_inner_texts()
     assert gaps == "Gaps: no samples for 6 s at 6 s."
-    assert deaths.startswith(f"Dead channels: {dead} (30 to 60 s")
+    assert deaths.startswith(f"Dead channels: {dead} (flat, 30 to 60 s")
     assert ("The model uses" in deaths) == is_saved
     assert holes == f"Missing values: 70 in {holed}."
     assert spikes.startswith("Spikes: 35 ")
@@ -111,6 +111,7 @@ def test_an_option_on_the_page_removes_one_more_and_separate_claims_nothing(eeg,
     kept = page.locator(".component:has-text('To remove it')").first
     name, (flag, value) = kept.locator("h3").inner_text(), shlex.split(kept.locator("code").inner_text())
     assert (flag, value) == ("--remove", f"eye,{name[2:]}")
+    assert "removes it by default" in page.locator(".component:has(.tag:text('eye'))").first.inner_text()
     for cleans in (False, True):
         page = report(tmp_path / "eeg.csv", cleans=cleans, settings=Settings(remove=value.split(",")))
         assert ("removed" in page.inner_text("body").lower()) == cleans

@@ -10,7 +10,7 @@ import pandas as pd
 from streamica.errors import InputError
 from streamica.io.formats.text.cells import Chunk
 from streamica.io.recording import Column
-from streamica.io.selection import listed
+from streamica.records.channels import listed
 
 RESHAPE = "Save it with a row a sample, a column a channel."
 _MOST_SENSORS = 64

@@ -13,7 +13,7 @@ from streamica.io.formats.text.cells import Chunk
 from streamica.io.formats.text.marks import MISSING
 from streamica.io.formats.text.times import UNIT_NAMES, Stamps, time_unit
 from streamica.io.recording import Column
-from streamica.io.selection import listed
+from streamica.records.channels import listed
 from streamica.roles import words
 
 
