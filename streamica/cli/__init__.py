@@ -1,5 +1,6 @@
 """The `streamica` command. Each subcommand is the `command` of the module that has its name."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -18,6 +19,11 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         return import_module(f"{__name__}.{cmd_name}").command
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's code page lacks most letters
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

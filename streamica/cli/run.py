@@ -9,7 +9,18 @@ from streamica.cli import _options
 
 @click.command()
 @_options.config
-@click.option("--input", metavar="FILE|lsl:NAME|sub:ENDPOINT", help="A stream for the daemon itself to read.")
+@click.option(
+    "--input",
+    metavar="SOURCE",
+    help="A stream for the daemon itself to read: FILE, - for a pipe, lsl:NAME, mqtt://HOST:PORT/TOPIC, "
+    "sub:ENDPOINT or brainflow:BOARD.",
+)
+@click.option(
+    "--output",
+    metavar="PLACE",
+    help="Write cleaned samples as they come to FILE, - or mqtt://HOST:PORT/TOPIC. "
+    "Add ?kind=sources for the sources.",
+)
 @_options.speed
 @click.option(
     "--wait-for-subscriber",
@@ -19,6 +30,7 @@ from streamica.cli import _options
 )
 @_options.name
 @_options.channels
+@_options.names
 @_options.sample_rate
 @_options.file_stream
 @click.option(

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -44,41 +45,54 @@ class Child:
             "folder": self._folder,
             "log_level": logging.getLogger("streamica").getEffectiveLevel(),
         }
-        # In a process group of its own, Ctrl-C passes it by, and its workers can be killed along with it.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "streamica", "stage", self.name, "--supervised"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"},
-            process_group=0,
-            bufsize=0,
-        )
-        self._listener = threading.Thread(target=self._listen, args=[self._process, orders], daemon=True)
+        self._lifeline, theirs = socket.socketpair()
+        with theirs:
+            command = ["-P", "-m", "streamica", "stage", self.name, "--lifeline", str(theirs.fileno())]
+            is_gateway = self.name == "gateway"
+            self._process = subprocess.Popen(
+                [sys.executable, *command],
+                stdin=0 if is_gateway and self._config.input_is_pipe else subprocess.DEVNULL,
+                stdout=1 if is_gateway and self._config.output_is_pipe else 2,
+                env={name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"},
+                **_apart_with(theirs),
+            )
+        self._listener = threading.Thread(target=self._listen, args=[orders], daemon=True)
         self._listener.start()
 
     def ask_to_stop(self) -> None:
-        self._process.terminate()
+        if not self.ready:  # it has nothing to put away yet
+            return self._process.terminate()
+        with contextlib.suppress(OSError):  # it has ended
+            self._lifeline.sendall(b"{}\n")
 
     def kill(self, grace_s: float = 0.0) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace_s)
-        if hasattr(os, "killpg"):
-            with contextlib.suppress(ProcessLookupError):
+        if sys.platform != "win32":  # there, workers only end by themselves, when they see that it has
+            # macOS refuses to signal a group that holds only zombies.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
         self._process.wait()
         self._listener.join()
-        for pipe in filter(None, [self._process.stdin, self._process.stdout]):
-            pipe.close()
+        self._lifeline.close()
 
-    def _listen(self, process: subprocess.Popen[bytes], orders: dict[str, Any]) -> None:
-        assert process.stdin and process.stdout
-        with contextlib.suppress(BrokenPipeError):
-            process.stdin.write(json.dumps(orders).encode() + b"\n")
-        for line in process.stdout:
-            self.news = self.news | json.loads(line)
-            self.heard = time.monotonic()
-            if not self.ready and "error" not in self.news:
-                self.ready = self.ever_ready = True
-                self._wake()
+    def _listen(self, orders: dict[str, Any]) -> None:
+        with contextlib.suppress(OSError), self._lifeline.makefile("rb") as beats:
+            self._lifeline.sendall(json.dumps(orders).encode() + b"\n")
+            for line in beats:
+                self.news = self.news | json.loads(line)
+                self.heard = time.monotonic()
+                if not self.ready and "error" not in self.news:
+                    self.ready = self.ever_ready = True
+                    self._wake()
         self._wake()
+
+
+def _apart_with(lifeline: socket.socket) -> dict[str, Any]:
+    """`Popen`'s options for a process that inherits the socket, in a group that Ctrl-C passes by."""
+    if sys.platform == "win32":
+        lifeline.set_inheritable(True)
+        handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [lifeline.fileno()]})
+        return {"startupinfo": handles, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"pass_fds": [lifeline.fileno()], "process_group": 0}

@@ -18,8 +18,9 @@ Size = Annotated[ByteSize, Field(ge=4096)]  # bytes, or text such as "50GB"
 Text = Annotated[str, Field(min_length=1)]
 
 _MOST_CHARACTERS = 4 * 2**20
-_PATH_KEYS = ("input", "state", "record", "keys", "token_file")
-_LIVE_INPUTS = ("lsl:", "sub:")
+_PATH_KEYS = ("input", "output", "state", "record", "keys", "token_file")
+_PIPE = re.compile(r"-(\?|$)")
+_NOT_A_FILE = re.compile(rf"{_PIPE.pattern}|lsl:|sub:|brainflow:|mqtts?://")
 
 
 class Stages(Options):
@@ -56,8 +57,10 @@ class Config(Options):
     stream: Text | None = None
     name: Text | None = None
     channels: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
     sample_rate: Positive | None = None
     listen: Text | None = None
+    output: Text | None = None
     publish: Text | None = None
     publish_samples: Text | None = None
     control: Text | None = None
@@ -83,12 +86,20 @@ class Config(Options):
 
     @property
     def input_is_file(self) -> bool:
-        return self.input is not None and not self.input.startswith(_LIVE_INPUTS)
+        return self.input is not None and not _NOT_A_FILE.match(self.input)
+
+    @property
+    def input_is_pipe(self) -> bool:
+        return bool(_PIPE.match(self.input or ""))
+
+    @property
+    def output_is_pipe(self) -> bool:
+        return bool(_PIPE.match(self.output or ""))
 
     @property
     def is_replay(self) -> bool:
-        """Whether the daemon ends with its file."""
-        return self.input_is_file and not self.listen
+        """Whether the daemon ends with its file or pipe."""
+        return (self.input_is_file or self.input_is_pipe) and not self.listen
 
     def settings_for(self, stream: str, requested: dict[str, Any] | None = None) -> Settings:
         """[settings], overlaid by what the stream's producer requested and then by [streams.NAME]."""
@@ -127,7 +138,7 @@ def _read(path: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for key in _PATH_KEYS:
-        if key in values and not values[key].startswith(_LIVE_INPUTS):
+        if key in values and not _NOT_A_FILE.match(values[key]):
             values[key] = str(path.parent / Path(values[key]).expanduser())
     return values
 

@@ -31,7 +31,7 @@ def run_demo(http: str | None) -> None:
     console.print(
         f"[bold]Simulated EEG:[/] {_CHANNELS} channels at {_RATE} Hz with blinks, at {_SPEED}× real time."
     )
-    console.print("producer → gateway → moments → solver → subscriber, joined by ZeroMQ\n")
+    console.print("producer -> gateway -> moments -> solver -> subscriber, joined by ZeroMQ\n")
     config = load_config(listen=_ANY_PORT, publish=_ANY_PORT, http=http, remove=("eye",))
     with contextlib.ExitStack() as stack:
         endpoints = stack.enter_context(running(config))
@@ -107,7 +107,10 @@ class _Table:
 
     def _row(self, seconds: float, version: str, state: str, transfer: np.ndarray) -> None:
         ratio, recovered = sir_db(transfer), np.sum(matched_sir_db(transfer) > _RECOVERED_DB)
-        bar = f"[{'green' if ratio > _RECOVERED_DB else 'yellow'}]{'█' * round(min(max(ratio, 0), 40) * 0.7)}"
+        brick = "#" if self._console.options.ascii_only else "█"
+        bar = (
+            f"[{'green' if ratio > _RECOVERED_DB else 'yellow'}]{brick * round(np.clip(ratio, 0, 40) * 0.7)}"
+        )
         self._console.print(
             f"{seconds:4.0f} s  {version:>5}  {state:<12}  {recovered:>3} of {transfer.shape[1]}  "
             f"{ratio:5.1f} dB {bar}"

@@ -4,10 +4,13 @@ import contextlib
 import json
 import logging
 import os
+import selectors
 import shutil
+import signal
 import socket
 import sys
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 BEAT_S = 0.25
@@ -44,24 +47,40 @@ class Lifeline:
 
 
 class SupervisedLifeline(Lifeline):
-    """Orders come as a line of JSON on standard input, and beats go as such lines to standard output."""
+    """Lines of JSON over an inherited socket, which leaves the standard streams to samples.
 
-    def __init__(self) -> None:
-        orders = json.loads(sys.stdin.readline())
+    The first line brings the orders, and any more asks the stage to stop. Beats go the other way.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.set_inheritable(False)
+        lines = self._socket.makefile("rb")
+        orders = json.loads(lines.readline())
         self.config_json: str = orders["config"]
         self.log_level: int = orders["log_level"]
         self.inherited, self.restarts = orders["inherited"], orders["restarts"]
-        self._beats = os.dup(1)
-        os.dup2(2, 1)  # a library that prints must not garble the beats
-        os.set_blocking(self._beats, False)  # nor a suspended supervisor stop the samples
-        threading.Thread(target=_exit_with_supervisor, args=[orders["folder"]], daemon=True).start()
+        self._room = selectors.DefaultSelector()
+        self._room.register(self._socket, selectors.EVENT_WRITE)
+        threading.Thread(target=_obey, args=[lines, orders["folder"]], daemon=True).start()
 
     def beat(self, **news: Any) -> None:
         with contextlib.suppress(OSError):
-            os.write(self._beats, json.dumps(news).encode() + b"\n")
+            if self._room.select(0):  # a suspended supervisor must not stop the samples
+                self._socket.sendall(json.dumps(news).encode() + b"\n")
 
 
-def _exit_with_supervisor(folder: str) -> None:
-    os.read(0, 1)  # returns when the pipe's other end closes, which no kill can prevent
+def terminate_self() -> None:
+    """Run this process's handler for SIGTERM. On Windows `os.kill` runs none, whoever calls it."""
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGTERM)
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)  # unlike the above, it also wakes the main thread
+
+
+def _obey(lines: Iterable[bytes], folder: str) -> None:
+    with contextlib.suppress(OSError):
+        for _ in lines:  # they end when the other end closes, which no kill can prevent
+            terminate_self()
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)

@@ -21,6 +21,7 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from streamica.daemon.lifeline import terminate_self
 from streamica.daemon.logs import fate_of, one_line
 from streamica.errors import InputError, StreamicaError, import_extra
 
@@ -106,7 +107,11 @@ class _Processes:
 
 
 class _Process:
-    """One worker, replaced when it dies or hangs. `ProcessPoolExecutor` would fail every job instead."""
+    """One worker, started when it is first needed, and replaced when it dies or hangs.
+
+    `ProcessPoolExecutor` and loky would fail every job instead. Pebble starts all its workers at once, and
+    never times out a job that a frozen one has not begun.
+    """
 
     def __init__(self, prepare: Job | None) -> None:
         self._prepare = prepare
@@ -203,7 +208,7 @@ def _outcome(job: Job) -> tuple[Any, Exception | None]:
 def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
-        os.kill(os.getpid(), signal.SIGTERM)
+        terminate_self()
         time.sleep(_GRACE_S)
         os._exit(1)
 

@@ -1,5 +1,6 @@
 """Runs one stage in this process."""
 
+import contextlib
 import gc
 import os
 import signal
@@ -18,8 +19,6 @@ from streamica.net.keys import daemon_key
 from streamica.net.security import Guard
 
 _LINKS = {"gateway": ["moments"], "moments": ["moments", "solver"], "solver": ["solver"]}
-# When the cores are full, refits give way to learning, and learning to samples.
-_NICENESS = {"moments": 3, "solver": 6, "dashboard": 6}
 
 
 def run_alone(name: str, config_file: Path | None) -> None:
@@ -27,8 +26,8 @@ def run_alone(name: str, config_file: Path | None) -> None:
     _run(name, load_config(config_file), Lifeline())
 
 
-def run_supervised(name: str) -> None:
-    lifeline = SupervisedLifeline()
+def run_supervised(name: str, descriptor: int) -> None:
+    lifeline = SupervisedLifeline(descriptor)
     start_logging(name, lifeline.log_level)
     try:
         _run(name, Config.model_validate_json(lifeline.config_json), lifeline)
@@ -38,8 +37,8 @@ def run_supervised(name: str) -> None:
 
 
 def _run(name: str, config: Config, lifeline: Lifeline) -> None:
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS.get(name, 0))
+    if name != "gateway":
+        _give_way()
     if name == "dashboard":
         return _serve_dashboard(config, lifeline)
     for link in _LINKS[name]:
@@ -55,6 +54,13 @@ def _run(name: str, config: Config, lifeline: Lifeline) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         context.destroy()  # waits, if a replay has finished, until subscribers have been sent everything
+
+
+def _give_way() -> None:
+    """Never interrupt the gateway on waking. A lower priority would also give way to every other program."""
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with contextlib.suppress(OSError):  # a sandbox may forbid it
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _serve_dashboard(config: Config, lifeline: Lifeline) -> None:

@@ -131,6 +131,8 @@ class Supervisor:
         # No restart mends bad input or a bad setting. But a cluster that has gone may come back.
         if error and (child.name == "gateway" or not child.ever_ready):
             raise StreamicaError(error)
+        if child.name == "gateway" and (self._config.input_is_pipe or self._config.output_is_pipe):
+            raise StreamicaError(f"the gateway {fate}, and its place in the pipe is lost. Start it again.")
         child.failed_starts = 0 if child.ready else child.failed_starts + 1
         if child.failed_starts >= _FAILED_STARTS and not child.ever_ready:
             raise StreamicaError(f"the {child.name} stage cannot start: it {fate}. See its output above.")

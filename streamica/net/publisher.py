@@ -7,6 +7,7 @@ is paced so that it cannot crowd out their samples.
 
 import logging
 import re
+import sys
 from collections import deque
 from collections.abc import Sequence
 from itertools import islice
@@ -14,8 +15,7 @@ from itertools import islice
 import zmq
 
 from streamica import wire
-from streamica.net import sockets
-from streamica.net.queue_limit import QueueLimit
+from streamica.net import queue_limit, sockets
 
 LARGEST_BLOCK_BYTES = 128 * 2**10
 
@@ -23,7 +23,7 @@ LARGEST_BLOCK_BYTES = 128 * 2**10
 # if a peer is disconnecting.
 _QUEUED_MESSAGES = 256 * 2**20 // LARGEST_BLOCK_BYTES
 _CATCH_UP_MESSAGES = _QUEUED_MESSAGES // 16  # at a time
-_STALLED_MS = 120_000  # then a TCP subscriber is cut off, which frees its queue
+_STALLED_MS = 120_000  # then Linux cuts off a TCP subscriber, which frees its queue
 _LARGEST_SUBSCRIPTION = 4096
 _ADDRESSED = re.compile(rb"(@\w+\.)(.*)", re.DOTALL)
 _EVERYONE = b""
@@ -43,18 +43,20 @@ class Publisher:
             xpub_nodrop=1,
             maxmsgsize=_LARGEST_SUBSCRIPTION,
             sndhwm=_QUEUED_MESSAGES,
-            tcp_maxrt=0 if lossless else _STALLED_MS,
+            tcp_maxrt=0 if lossless or sys.platform != "linux" else _STALLED_MS,
         )
         self.overflows = 0
         self.lossless = lossless
         self._held: deque[Sequence[bytes | zmq.Frame]] = deque()
-        self._limit = QueueLimit()
+        self._limit = queue_limit.QueueLimit()
         self._prefixes: set[bytes] = set()
         self._wanted: dict[tuple[str, str], bool] = {}
         self._retained: dict[bytes, bytes] = {}  # by topic
         # By address and prefix: the connection whose plain subscription to that prefix is yet to come.
         self._addresses: dict[tuple[bytes, bytes], int | None] = {}
         self._owed: dict[bytes, dict[bytes, None]] = {}  # by address, the topics in their order
+        self._connections: dict[bytes, int] = {}  # by address
+        self._withheld: dict[bytes, None] = {}  # topics that wait for a subscriber that cannot be cut off
 
     @property
     def has_audience(self) -> bool:
@@ -90,11 +92,7 @@ class Publisher:
             return
         if len(body) <= LARGEST_BLOCK_BYTES:
             return self._send([topic, body])
-        self._send([topic, self._limit.charged(body)])
-        for connection in () if self.lossless else self._limit.exceeded():
-            if self._limit.cut_off(connection):
-                self.overflows += 1
-                _log.warning("disconnected a subscriber that had fallen too far behind")
+        self._send_large(topic)
 
     def retain_for_those_with_room(self, kind: str, stream: str, fields: wire.Fields) -> None:
         """As `retain`, but past whatever waits for a stalled subscriber, and without adding to it."""
@@ -112,12 +110,15 @@ class Publisher:
 
     def forget(self, stream: str) -> None:
         for kind in ("stream", "model"):
-            self._retained.pop(wire.topic(kind, stream), None)
+            self._retained.pop(topic := wire.topic(kind, stream), None)
+            self._withheld.pop(topic, None)
         self._wanted.clear()
 
     def flush(self) -> None:
         """Send on what waits. Call it every few hundredths of a second."""
         self._send_held()
+        while self._withheld and not self._limit.exceeded():
+            self._send_large(next(iter(self._withheld)))
         for address in list(self._owed):
             self._catch_up(address)
 
@@ -128,10 +129,12 @@ class Publisher:
         if action == b"\0" and addressed:  # reported only when the last subscriber to a prefix leaves
             self._addresses.pop((addressed[1], addressed[2]), None)
             self._owed.pop(addressed[1], None)
+            self._connections.pop(addressed[1], None)
         elif action == b"\0":
             self._prefixes.discard(prefix)
         elif action == b"\1" and addressed:
-            self._addresses[addressed[1], addressed[2]] = sockets.descriptor_of(frames[0])
+            self._connections[addressed[1]] = connection = sockets.descriptor_of(frames[0])
+            self._addresses[addressed[1], addressed[2]] = connection
         elif action == b"\1":
             self._prefixes.add(prefix)
             self._limit.follow(connection := sockets.descriptor_of(frames[0]))
@@ -167,6 +170,28 @@ class Publisher:
             del owed[topic]
         if not owed:
             del self._owed[address]
+
+    def _send_large(self, topic: bytes) -> None:
+        if not (self.lossless or queue_limit.CAN_CUT_OFF) and (stalled := self._limit.exceeded()):
+            return self._send_past(stalled, topic)
+        self._withheld.pop(topic, None)
+        self._send([topic, self._limit.charged(self._retained[topic])])
+        for connection in self._limit.exceeded() if queue_limit.CAN_CUT_OFF and not self.lossless else ():
+            if self._limit.cut_off(connection):
+                self.overflows += 1
+                _log.warning("disconnected a subscriber that had fallen too far behind")
+
+    def _send_past(self, stalled: list[int], topic: bytes) -> None:
+        """To the others, where they have addresses. The rest are sent the latest once there is room."""
+        if not self._withheld:
+            self.overflows += 1
+            if self.overflows.bit_count() == 1:
+                _log.warning("withholding large models from a subscriber that has fallen too far behind")
+        self._withheld[topic] = None
+        addresses = {address for address, prefix in self._addresses if topic.startswith(prefix)}
+        for address in () if b"" in self._prefixes else addresses:
+            if self._connections.get(address) not in stalled:
+                self._send([address + topic, self._limit.charged(self._retained[topic])])
 
     def _send(self, frames: Sequence[bytes | zmq.Frame]) -> None:
         self._held.append(frames)

@@ -4,13 +4,15 @@ import contextlib
 import os
 import sys
 from collections import defaultdict
-from socket import SHUT_RDWR
+from collections.abc import Callable, Iterable
+from socket import AF_INET, AF_INET6, SHUT_RDWR, socket
 
 import zmq
 
 from streamica.net import sockets
 
 MOST_BYTES = 128 * 2**20
+CAN_CUT_OFF = sys.platform != "win32"  # there, ZeroMQ aborts the process if its connection is shut
 
 _Charge = tuple[zmq.MessageTracker, int]  # a message, and its size
 
@@ -22,23 +24,20 @@ class QueueLimit:
     """
 
     def __init__(self) -> None:
-        self._inodes: dict[int, int] = {}  # by descriptor; they tell when one has been reused
+        self._identities: dict[int, object] = {}  # by descriptor; they tell when one has been reused
         self._charges: defaultdict[int, list[_Charge]] = defaultdict(list)
 
     def follow(self, descriptor: int) -> None:
         """Take note of the connection that a subscription came by."""
-        with contextlib.suppress(OSError):  # it has closed already, or is within this process
-            inode = os.fstat(descriptor).st_ino
-            if inode != self._inodes.get(descriptor):
+        # It may have closed already, or be within this process.
+        with contextlib.suppress(OSError), sockets.copy_of(descriptor) as copy:
+            if (identity := _identity(copy)) != self._identities.get(descriptor):
                 self._forget(descriptor)
-                self._inodes[descriptor] = inode
+                self._identities[descriptor] = identity
 
     def full(self) -> list[int]:
         """The connections that take no more for now."""
-        with_room = dict(zmq.zmq_poll([(descriptor, zmq.POLLOUT) for descriptor in self._inodes], 0))
-        return [
-            descriptor for descriptor in self._inodes.keys() - with_room.keys() if self._stands(descriptor)
-        ]
+        return self._those(self._identities, lambda copy: not zmq.zmq_poll([(copy.fileno(), zmq.POLLOUT)], 0))
 
     def any_unread(self) -> bool:
         """Whether the system still holds bytes for some connection. Only Linux tells of the last of them."""
@@ -47,11 +46,9 @@ class QueueLimit:
         import fcntl
         import termios
 
-        for descriptor in filter(self._stands, self._inodes):
-            with contextlib.suppress(OSError):
-                if any(fcntl.ioctl(descriptor, termios.TIOCOUTQ, bytes(4))):
-                    return True
-        return False
+        return bool(
+            self._those(self._identities, lambda copy: any(fcntl.ioctl(copy, termios.TIOCOUTQ, bytes(4))))
+        )
 
     def charged(self, body: bytes) -> zmq.Frame:
         """`body` as a frame to send next."""
@@ -71,22 +68,34 @@ class QueueLimit:
 
     def cut_off(self, descriptor: int) -> bool:
         """Free the subscriber's queue; it reconnects when it reads again. False if it had left already."""
-        inode = self._inodes[descriptor]
+        was_connected = bool(self._those([descriptor], _shut))
         self._forget(descriptor)
-        with contextlib.suppress(OSError), sockets.copy_of(descriptor) as copy:
-            if os.fstat(copy.fileno()).st_ino == inode:
-                copy.shutdown(SHUT_RDWR)
-                return True
-        return False
+        return was_connected
 
-    def _stands(self, descriptor: int) -> bool:
-        with contextlib.suppress(OSError):
-            return os.fstat(descriptor).st_ino == self._inodes[descriptor]
-        return False
+    def _those(self, descriptors: Iterable[int], test: Callable[[socket], bool]) -> list[int]:
+        """The connections that still stand and pass the test, which is given a copy of each."""
+        found = []
+        for descriptor in descriptors:
+            with contextlib.suppress(OSError), sockets.copy_of(descriptor) as copy:
+                if _identity(copy) == self._identities[descriptor] and test(copy):
+                    found.append(descriptor)
+        return found
 
     def _waiting_bytes(self, descriptor: int) -> int:
         return sum(size for _, size in self._charges[descriptor])
 
     def _forget(self, descriptor: int) -> None:
-        self._inodes.pop(descriptor, None)
+        self._identities.pop(descriptor, None)
         self._charges.pop(descriptor, None)
+
+
+def _identity(connection: socket) -> object:
+    """A TCP connection is known by its two ends. One through a socket file has no peer name, but an inode."""
+    if connection.family in (AF_INET, AF_INET6):
+        return connection.getsockname(), connection.getpeername()
+    return os.fstat(connection.fileno()).st_ino
+
+
+def _shut(connection: socket) -> bool:
+    connection.shutdown(SHUT_RDWR)
+    return True

@@ -22,7 +22,7 @@ def handle():
 
 def test_the_description_gives_names_and_roles_and_no_sample_is_lost(handle):
     request = Request()
-    info, blocks = open_board("brainflow:synthetic", request)
+    info, blocks = open_board("synthetic", request)
     handle.insert_marker(7)
     taken = list(islice(blocks, 15))
     table = dict(zip(info.channels, np.concatenate([block.samples for block in taken]).T, strict=True))
@@ -36,7 +36,7 @@ def test_the_description_gives_names_and_roles_and_no_sample_is_lost(handle):
 
 def test_a_board_that_is_lost_is_opened_again_after_a_gap(handle, monkeypatch):
     monkeypatch.setattr(board, "_STALL_S", 0.4)
-    info, blocks = open_board("brainflow:-1", Request(channels=["C?"]))
+    info, blocks = open_board("-1", Request(channels=["C?"]))
     before = next(blocks)
     handle.release_session()
     assert next(blocks).start - before.end >= 0.4 * 250
@@ -61,4 +61,4 @@ def test_every_described_board_has_signals():
 )
 def test_a_bad_address_names_its_remedy(address, message):
     with pytest.raises(InputError, match=message):
-        open_board(f"brainflow:{address}", Request())
+        open_board(address, Request())

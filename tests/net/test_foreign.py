@@ -10,6 +10,7 @@ import zmq
 
 from streamica import wire
 from streamica.errors import InputError
+from streamica.io.live.request import Request
 from streamica.net import sockets
 from streamica.net.foreign import open_publisher
 from streamica.records import StreamInfo
@@ -29,7 +30,7 @@ def read(messages, count, query="", channels=(), sample_rate=None):
         address = publisher.last_endpoint.decode() + query
 
         def take():
-            info, blocks = open_publisher(address, channels, sample_rate, stop)
+            info, blocks = open_publisher(address, Request(channels, (), sample_rate, stop))
             return info, [next(blocks) for _ in range(count)]
 
         taking = thread.submit(take)

@@ -70,6 +70,26 @@ def test_a_stalled_subscriber_costs_bounded_memory_and_comes_back_to_the_latest_
         )
 
 
+def test_where_none_can_be_cut_off_models_go_past_a_stalled_subscriber(bind, monkeypatch):
+    monkeypatch.setattr(queue_limit, "CAN_CUT_OFF", False)
+    publisher = bind()
+    endpoint = publisher.socket.last_endpoint.decode()
+    with join(publisher) as stalled, sockets.create(zmq.SUB, publisher.socket.context) as quick:
+        quick.connect(endpoint)
+        for prefix in ("@quick.model/", "model/"):
+            quick.subscribe(prefix)
+            assert publisher.socket.poll(60_000)
+            take_subscriptions(publisher)
+        tracemalloc.start()
+        for version in range(200):
+            publish(publisher, version)
+            assert next_version(quick) == version
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert LIMIT < peak < 3 * LIMIT and publisher.overflows
+        wait_until(lambda: publisher.flush() or next_version(stalled, 10) == 199, "the latest model")
+
+
 def test_a_slow_subscriber_is_cut_off_too(bind):
     publisher = bind()
     with join(publisher) as slow:

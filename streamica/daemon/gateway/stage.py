@@ -13,10 +13,11 @@ from streamica.daemon.config import Config
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.endpoints import Endpoints
 from streamica.daemon.gateway.ingest import Ingest
-from streamica.daemon.gateway.lane import Lane
+from streamica.daemon.gateway.lane import Applied, Lane
 from streamica.daemon.gateway.last_models import LastModels
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.gateway.own_input import OwnInput
+from streamica.daemon.gateway.own_output import OwnOutput
 from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import Handler, Requests
 from streamica.daemon.gateway.status import Status
@@ -51,6 +52,8 @@ class _Gateway:
         if config.lsl.cleaned or config.lsl.sources:  # now, not when a producer first comes
             import_extra("pylsl", "eeg", "--lsl")
         self._input = OwnInput(config, loop.post, inherited.get("position", 0)) if config.input else None
+        self._output = OwnOutput(config, loop.post, lifeline.restarts > 0) if config.output else None
+        stack.callback(self._close_own_ends)
         self._endpoints = endpoints = Endpoints(config, context, guard, inherited.get("endpoints", {}))
         folder = stack.enter_context(StateFolder(config.state)) if config.state else None
         recorder = None
@@ -61,7 +64,9 @@ class _Gateway:
         stack.callback(outputs.close)
         self._registry = registry = Registry(config, outputs, last_models, endpoints.moments)
         self._ingest = Ingest(config, registry, endpoints.producers.send)
-        self._status = Status(registry, outputs, endpoints, folder, lifeline.restarts, config.is_replay)
+        self._status = Status(
+            registry, outputs, endpoints, folder, lifeline.restarts, config.is_replay, self._own_losses
+        )
         self._joined_by = math.inf
         self._faults = Tally()
 
@@ -69,6 +74,8 @@ class _Gateway:
         applied = self._turns.filter(outputs.record_next).map(Lane.step)
         applied.sink(outputs.publish_samples)
         applied.sink(outputs.push_to_outlets)
+        if self._output:
+            applied.sink(partial(self._write, self._output))
         accepted = from_moments.map(endpoints.moments.accept)
         accepted.sink(self._status.follow_stages)
         reports = accepted.flatten()
@@ -95,11 +102,21 @@ class _Gateway:
         if not self._config.is_replay:
             self._registry.restore()
         self._loop.run(self._work)
+
+    def _close_own_ends(self) -> None:
         if self._input:
-            self._input.stop()
+            self._input.close()
+        if self._output:
+            self._output.close()
+
+    def _write(self, output: OwnOutput, applied: Applied) -> None:
+        if self._input and applied.lane is self._input.lane:
+            output.put(applied, may_drop=not self._input.can_wait)
+        elif not self._input and self._config.name in (None, applied.lane.name):
+            output.put(applied, may_drop=True)
 
     def _work(self) -> bool:
-        if self._input:
+        if self._input and not (self._input.can_wait and self._output and self._output.is_behind):
             self._input.pump(self._registry)
         return not self._outputs.waiting and self._registry.give_turns(self._take_turn)
 
@@ -115,10 +132,15 @@ class _Gateway:
         self._ingest.acknowledge()
         for publisher in self._outputs.publishers:
             publisher.flush()
+        if self._output:
+            self._output.check()
+            if self._output.has_ended:
+                self._finish()
         if not self._input:
             return
-        # A file can wait for the other stages and for subscribers. A device cannot.
-        if not self._input.started and (not self._config.input_is_file or self._all_have_joined()):
+        # A file can wait for the other stages and for subscribers. A device cannot, nor a pipe unless asked.
+        waits = self._config.input_is_file or (self._config.is_replay and self._config.wait_for_subscriber)
+        if not self._input.started and (not waits or self._all_have_joined()):
             self._input.start()
         if self._config.is_replay and self._input.lane:
             self._end_with(self._input.lane)
@@ -127,11 +149,22 @@ class _Gateway:
         """Stop once a replay's lane has closed, its record is whole, and subscribers have been told."""
         if lane.is_held_up:
             raise RecordError(f"{lane.record_trouble} Run it again to go on from sample {lane.position}.")
-        if not self._registry.is_open(lane) and not lane.refusal and self._outputs.finish(lane):
+        if self._registry.is_open(lane) or lane.refusal or (self._output and not self._output.is_flushed):
+            return
+        if self._outputs.finish(lane):
             if self._outputs.recorder:
                 self._outputs.recorder.finish()
-            self._lifeline.beat(finished=True)
-            self._loop.stop()
+            self._finish()
+
+    def _finish(self) -> None:
+        self._lifeline.beat(finished=True)
+        self._loop.stop()
+
+    def _own_losses(self) -> dict[str, int]:
+        return {
+            "skipped_input": self._input.skipped.count if self._input else 0,
+            "output_lost_samples": self._output.lost_samples if self._output else 0,
+        }
 
     def _all_have_joined(self) -> bool:
         heard = any(publisher.has_audience for publisher in self._outputs.publishers)

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Callable
 
 from streamica.daemon.gateway.endpoints import Endpoints
 from streamica.daemon.gateway.outputs import Outputs
@@ -25,7 +26,9 @@ class Status:
         folder: StateFolder | None,
         restarts: int,
         is_replay: bool,
+        own_losses: Callable[[], Fields],
     ) -> None:
+        self._own_losses = own_losses
         self._registry, self._outputs, self._endpoints, self._folder = registry, outputs, endpoints, folder
         self._restarts, self._is_replay = restarts, is_replay
         self._moments = endpoints.moments
@@ -58,6 +61,7 @@ class Status:
             "record_failing": bool(recorder and recorder.trouble),
             "record_lost_samples": self._outputs.unrecorded,
             "record_lost_files": recorder.lost_files if recorder else 0,
+            **self._own_losses(),
             "waiting_for_subscriber": self._outputs.waiting or self._outputs.waits_to_finish,
             "solver_retries": self._moments.greeting.get("solver_retries", 0),
             "stages": {

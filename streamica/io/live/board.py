@@ -33,7 +33,7 @@ def open_board(address: str, request: Request) -> Source:
     """BOARD is a name or number in BrainFlow's `BoardIds`, and parameters are its `BrainFlowInputParams`."""
     brainflow = import_extra("brainflow", "brainflow", "--input brainflow:")
     brainflow.BoardShim.disable_board_logger()
-    name, board = _board(brainflow, address.removeprefix("brainflow:"))
+    name, board = _board(brainflow, address)
     try:
         described = board.get_board_descr(board.get_board_id())
         columns = columns_of(described)

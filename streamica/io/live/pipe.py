@@ -13,13 +13,14 @@ from streamica.io.live.decoding import Decoder, Message
 from streamica.io.live.encoding import BARE_TYPES
 from streamica.io.live.request import Request, Source, check_choice, split_options
 
+_OPTIONS = {"format": "text", "live": "false"}
 _READ_BYTES = 2**16
 _LONGEST_LINE = 2**22
 
 
 def open_pipe(address: str, request: Request) -> Source:
     """`-?format=FORMAT`. The blocks end with the input."""
-    form = split_options(address, "--input -", {"format": "text"})[1]["format"]
+    form = split_options(address, "--input -", _OPTIONS)[1]["format"]
     check_choice("--input -", "format", form, ("text", "json", *BARE_TYPES))
     decoder = Decoder("standard input", form, request)
     pipe = take_standard_stream(0)
@@ -28,6 +29,12 @@ def open_pipe(address: str, request: Request) -> Source:
         bodies = (line for lines in bodies for line in lines.splitlines() if line.strip())
     messages: Iterator[Message] = ((b"", body) for body in bodies)
     return decoder.open(messages)
+
+
+def is_live(address: str) -> bool:
+    """Whether the user says that the pipe must never wait for a refit."""
+    live = split_options(address, "--input -", _OPTIONS)[1]["live"]
+    return check_choice("--input -", "live", live, ("true", "false")) == "true"
 
 
 def take_standard_stream(number: int) -> int:
