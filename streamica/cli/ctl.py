@@ -22,8 +22,9 @@ def command(
 ) -> None:
     """Change what a running daemon removes.
 
-    WHAT is eye, a component's id or a reference channel. `remove` adds to the stream's list, and `keep`
-    takes off it. `keep` alone empties the list; `remove` alone shows it.
+    WHAT is eye, muscle, heart, line, channel_noise, all, a component's id or a reference channel. `remove`
+    adds to the stream's list, and `keep` takes off it. `keep` alone empties the list;
+    `remove` alone shows it.
     """
     from streamica.daemon.logs import printable
     from streamica.net import sockets

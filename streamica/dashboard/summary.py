@@ -48,6 +48,12 @@ def _streams(streams: Fields) -> Table:
             "–" if solve_s is None else f"{1000 * solve_s:.0f} ms",
             f"{1000 * stream['lag_s']:.1f} ms",
             f"{stream['missing_samples'] + stream['dropped_samples']:,}",
-            ", ".join(map(str, stream["removed"])) or "–",
+            _removing(stream),
         )
     return table
+
+
+def _removing(stream: Fields) -> str:
+    altered = stream["altered_db"].items()
+    classes = [f"{name} {'no match' if db is None else f'{db:.0f} dB'}" for name, db in altered]
+    return ", ".join([*classes, *(f"IC{id_}" for id_ in stream["removed"])]) or "–"

@@ -180,3 +180,16 @@ def test_wide_streams_leave_a_worker_to_the_others():
         dispatch.follow(learning)
     assert [len(dispatch.begin_next().opening.info.channels) for _ in range(2)] == [200, 4]
     assert dispatch.begin_next() is None
+
+
+def test_the_status_and_each_model_say_what_a_class_took_out():
+    hum = np.outer(np.sin(np.arange(1500) * np.pi / 2), [5, 4, -3])
+    lane = Lane(StreamInfo(("a", "b", "c"), 200.0), Settings(remove=("line", "heart")), False, "origin")
+    learning = Learning(lane.opening())
+    lane.offer(Block(0, hum + np.random.default_rng(0).laplace(size=hum.shape)))
+    while lane.has_work:
+        drain(lane)
+        learn(lane, learning)
+        refit(lane, learning)
+    for altered_db in (lane.status()["altered_db"], lane.demixer.published.altered_db):
+        assert altered_db == {"heart": None, "line": pytest.approx(-2.5, abs=2)}  # -1 once it is found

@@ -180,6 +180,7 @@ class Lane:
             "model_state": model.state if model else None,
             "remove": self.settings.remove,
             "removed": self.demixer.removed,
+            "altered_db": self.demixer.altered_db,
             **self.accounts.report(self.position, self.backlog.lag_s),
         }
 

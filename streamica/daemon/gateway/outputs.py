@@ -103,13 +103,13 @@ class Outputs:
             publisher.forget(stream)
 
     def publish_model(self, lane: Lane) -> None:
-        if model := lane.demixer.model:
+        if model := lane.demixer.published:
             self.record_model(lane)
             self.news.retain("model", lane.name, _model_fields(lane.info, model))
 
     def record_model(self, lane: Lane) -> None:
-        if self.recorder and lane.demixer.model:
-            self.recorder.write_model(lane.name, lane.demixer.model, lane.position, lane.demixer.removed)
+        if self.recorder and (model := lane.demixer.published):
+            self.recorder.write_model(lane.name, model, lane.position, lane.demixer.removed)
 
     def tell(self, lane: Lane, events: Iterable[Event]) -> None:
         """Announce a stream's events, and record them."""
