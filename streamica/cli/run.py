@@ -34,6 +34,9 @@ from streamica.cli import _options
 @_options.sample_rate
 @_options.file_stream
 @click.option(
+    "--markers", multiple=True, metavar="NAME", help="An LSL stream of markers for --input lsl:NAME."
+)
+@click.option(
     "--listen",
     metavar="ENDPOINT",
     help="Where producers connect.  [default: tcp://127.0.0.1:7471 if no --input]",

@@ -59,6 +59,7 @@ class Config(Options):
     channels: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     sample_rate: Positive | None = None
+    markers: tuple[Text, ...] = ()
     listen: Text | None = None
     output: Text | None = None
     publish: Text | None = None
@@ -123,6 +124,8 @@ def load_config(path: Path | None = None, **flags: Any) -> Config:
     defaults = values.get("settings", {})
     streams = {name: own | for_streams for name, own in values.get("streams", {}).items()}
     config = Config.checked(values | given | {"settings": defaults | for_streams, "streams": streams})
+    if config.markers and not str(config.input).startswith("lsl:"):
+        raise InputError("--markers needs --input lsl:NAME, whose timestamps place them.")
     with contextlib.suppress(OSError):  # one of them does not exist
         if config.record and config.input_is_file and config.record.samefile(str(config.input)):
             raise InputError(f"{config.record} is both the input and the record. Record to another file.")
