@@ -42,9 +42,12 @@ def mixing(channels: int, rng: np.random.Generator, condition: float | None = No
 
 
 def eeg(
-    channels: int, sample_rate: float, seconds: float, rng: np.random.Generator
+    channels: int, sample_rate: float, seconds: float, rng: np.random.Generator, bursts: float = 0.7
 ) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
-    """Names, samples in µV and the true mixing of EEG-like sources. Source 0 blinks; the others burst."""
+    """Names, samples in µV and the true mixing of EEG-like sources. Source 0 blinks.
+
+    The others are rhythms, whose log amplitude spreads by `bursts`. At 0 they are Gaussian.
+    """
     count = round(seconds * sample_rate)
     names = (*_ELECTRODES, *(f"E{number}" for number in range(len(_ELECTRODES) + 1, channels + 1)))[:channels]
     frequencies = np.fft.rfftfreq(count, 1 / sample_rate)[:, None]
@@ -55,7 +58,7 @@ def eeg(
 
     peaks = np.geomspace(6, min(45, sample_rate / 3), channels)
     rhythms = noise(1 / (1 + ((frequencies - peaks) / (1 + peaks / 4)) ** 2))
-    signals = rhythms * np.exp(0.7 * noise(np.exp(-((frequencies / 4) ** 2))))
+    signals = rhythms * np.exp(bursts * noise(np.exp(-((frequencies / 4) ** 2))))
     onsets = np.zeros(count)
     times = np.cumsum(rng.uniform(1.5, 5, 1 + round(seconds))) * sample_rate
     onsets[times[times < count].astype(int)] = 12

@@ -1,6 +1,7 @@
 """`streamica demo`: simulated EEG, whose true mixing is known, through the real daemon."""
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -27,9 +28,9 @@ _SILENCE_S = 30.0  # a status comes every second, also while kernels compile
 def run_demo(http: str | None) -> None:
     """With `http`, go on in real time for the page's sake."""
     console = Console(highlight=False, soft_wrap=True)
-    names, samples, mixing = simulate.eeg(_CHANNELS, _RATE, _SECONDS, np.random.default_rng(0))
+    names, samples, mixing = simulate.eeg(_CHANNELS, _RATE, _SECONDS, np.random.default_rng(0), bursts=0)
     console.print(
-        f"[bold]Simulated EEG:[/] {_CHANNELS} channels at {_RATE} Hz with blinks, at {_SPEED}× real time."
+        f"[bold]Simulated EEG:[/] {_CHANNELS} channels at {_RATE} Hz, of Gaussian rhythms and blinks, at {_SPEED}× real time."
     )
     console.print("producer -> gateway -> moments -> solver -> subscriber, joined by ZeroMQ\n")
     config = load_config(listen=_ANY_PORT, publish=_ANY_PORT, http=http, remove=("eye",))
@@ -53,11 +54,18 @@ def run_demo(http: str | None) -> None:
         producer.flush()
         for model in _models(subscriber, timeout=0.5):
             table.show(model)
-        table.conclude()
+        table.conclude(_fastica_db(samples, mixing))
         subscriber.close()
         while http:
             for block in paced(Block(0, samples).split(_BLOCK // 2), _RATE):
                 producer.send(block.samples)
+
+
+def _fastica_db(samples: np.ndarray, mixing: np.ndarray) -> float:
+    from sklearn.decomposition import FastICA
+
+    with warnings.catch_warnings(action="ignore"):  # it does not converge
+        return sir_db(FastICA(random_state=0).fit(samples).components_ @ mixing)
 
 
 def _await_solver(subscriber: Subscriber) -> None:
@@ -91,7 +99,7 @@ class _Table:
                 seconds, str(model.version), model.state.replace("_", " "), model.unmixing @ self._mixing
             )
 
-    def conclude(self) -> None:
+    def conclude(self, fastica_db: float) -> None:
         if not self._last:
             raise StreamicaError("the daemon published no model. See its output above.")
         before, after = sir_db(self._mixing), sir_db(self._last.unmixing @ self._mixing)
@@ -99,7 +107,8 @@ class _Table:
             str(id_) for id_, label in zip(self._last.ids, self._last.labels, strict=False) if label == "eye"
         ]
         self._console.print(
-            f"\nSeparation rose from {before:.1f} dB at the sensors to [bold]{after:.1f} dB[/]."
+            f"\nSeparation rose from {before:.1f} dB at the sensors to [bold]{after:.1f} dB[/]. "
+            f"FastICA, given all the samples, reaches {fastica_db:.1f}: it cannot tell Gaussian sources apart."
         )
         if eyes:
             self._console.print(f"Blinks were found unaided, and removed: component {', '.join(eyes)}.")
