@@ -30,7 +30,8 @@ def run_demo(http: str | None) -> None:
     console = Console(highlight=False, soft_wrap=True)
     names, samples, mixing = simulate.eeg(_CHANNELS, _RATE, _SECONDS, np.random.default_rng(0), bursts=0)
     console.print(
-        f"[bold]Simulated EEG:[/] {_CHANNELS} channels at {_RATE} Hz, of Gaussian rhythms and blinks, at {_SPEED}× real time."
+        f"[bold]Simulated EEG:[/] {_CHANNELS} channels at {_RATE} Hz, of Gaussian rhythms and blinks, "
+        f"at {_SPEED}× real time."
     )
     console.print("producer -> gateway -> moments -> solver -> subscriber, joined by ZeroMQ\n")
     config = load_config(listen=_ANY_PORT, publish=_ANY_PORT, http=http, remove=("eye",))
@@ -107,8 +108,8 @@ class _Table:
             str(id_) for id_, label in zip(self._last.ids, self._last.labels, strict=False) if label == "eye"
         ]
         self._console.print(
-            f"\nSeparation rose from {before:.1f} dB at the sensors to [bold]{after:.1f} dB[/]. "
-            f"FastICA, given all the samples, reaches {fastica_db:.1f}: it cannot tell Gaussian sources apart."
+            f"\nSeparation rose from {before:.1f} dB at the sensors to [bold]{after:.1f} dB[/].\n"
+            f"FastICA reaches {fastica_db:.1f} dB on all the samples: it cannot tell Gaussian sources apart."
         )
         if eyes:
             self._console.print(f"Blinks were found unaided, and removed: component {', '.join(eyes)}.")

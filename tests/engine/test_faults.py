@@ -1,7 +1,9 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
-from benchmarks._scenes import FAULTS, RATE, fault, follow_fault
+from benchmarks._scenes import FAULTS, RATE, fault, follow, follow_fault
 from streamica import Separator, simulate
 from streamica.engine.batch import fit_recording
 from streamica.ica.scores import sir_db
@@ -20,24 +22,33 @@ TOLD_AS = {
     "DC step": "glitch",
     "bursts on one channel": "glitch",
     "burst at first": "glitch",
-    "mains": "state",
 }
 
 
-@pytest.fixture(scope="module")
-def clean_db():
-    return follow_fault("none", 160, seed=3)[0][-1]
+@cache
+def clean_db(seed):
+    return follow_fault("none", 160, seed)[0][-1]
 
 
-@pytest.mark.parametrize("kind", FAULTS[1:])
-def test_a_fault_is_told_and_ends_near_the_clean_stream(kind, clean_db):
-    trace, events, separator = follow_fault(kind, 160, seed=3)
+@pytest.mark.parametrize("seed", [3, 4, 5])
+def test_the_notch_keeps_mains_from_costing_components(seed):
+    """The hum takes two dimensions, and there is one channel to spare."""
+    trace, _, separator = follow_fault("mains", 160, seed)
+    assert trace[-1] > clean_db(seed) - 3 > follow(fault("mains", 160, seed))[0][-1]
+    assert len(separator.model.ids) == 16
+
+
+@pytest.mark.parametrize("seed", [3, 4, 5])
+@pytest.mark.parametrize("kind", [kind for kind in FAULTS if kind not in ("none", "mains")])
+def test_a_fault_is_told_and_ends_near_the_clean_stream(kind, seed):
+    """The window starts over when a channel that it never had comes back, and needs time to fill."""
+    trace, events, separator = follow_fault(kind, 240 if "at first" in kind else 160, seed)
     told = [event for event in events if event.kind == TOLD_AS.get(kind, "channel_lost")]
     assert told
     if kind not in TOLD_AS:
         assert [event.channels for event in told] == [("ch10" if "duplicate" in kind else "ch6",)]
         assert ("channel_back" in {event.kind for event in events}) != ("for good" in kind)
-    assert trace[-1] > clean_db - 3
+    assert trace[-1] > clean_db(seed) - 3
     assert separator.model.state == "good"
 
 

@@ -3,6 +3,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamica import Separator, simulate
 from streamica.engine.learner import Learner
+from streamica.engine.memory import learner_bytes
 from streamica.engine.refit.solver import solve
 from streamica.errors import InputError
 from streamica.ica.scores import matched_sir_db, sir_db
@@ -39,21 +41,65 @@ def test_ill_conditioned_offset_mixture_with_a_spike_separates():
 
 
 @pytest.mark.parametrize(
-    ("count", "family", "options", "least_db"),
+    ("count", "family", "options", "route", "least_db"),
     [
-        (8, "laplace", {"refine": False, "contrast": "massfoc"}, 23),
-        (40, "laplace", {}, 24),
-        (80, "laplace", {"refine": False, "refit_s": 20}, 16),
-        (8, "uniform", {"solver": "labica"}, 40),
-        (8, "laplace", {"window_s": 10, "refit_s": 0.1}, 22),
+        (8, "laplace", {"refine": False, "contrast": "massfoc"}, "moments", 23),
+        (40, "laplace", {}, "likelihood", 24),
+        (80, "laplace", {"refine": False, "refit_s": 20}, "samples", 16),
+        (8, "uniform", {"solver": "labica"}, "samples", 40),
+        (8, "laplace", {"window_s": 10, "refit_s": 0.1}, "likelihood", 22),
     ],
 )
-def test_every_route_through_the_solver_separates(count, family, options, least_db):
+def test_every_route_through_the_solver_separates(monkeypatch, count, family, options, route, least_db):
+    routes = []
+    monkeypatch.setattr(
+        "streamica.engine.separator.solve", lambda snapshot: routes.append(snapshot.route) or solve(snapshot)
+    )
     samples, mixing = mixture(count, 60, family)
     separator = Separator(count, 250, **options)
+    routes.clear()  # of the kernels' warm-up
     separator.push(samples)
+    assert routes[0] == "samples" and routes.count(route) > 0.7 * len(routes)
     assert sir_db(separator.model.unmixing @ mixing) > least_db
     assert separator.model.state == "good"
+
+
+def test_a_young_window_is_refitted_early_however_slow_the_schedule():
+    samples, mixing = mixture(4, 70)
+    separator = Separator(4, 250, refit_s=600)
+    separator.push(samples)
+    assert (separator.model.version, separator.model.window_samples) == (7, 64 * 250)
+    assert sir_db(separator.model.unmixing @ mixing) > 30
+
+
+def test_a_models_arrays_cannot_be_changed():
+    separator = Separator(3, 250)
+    separator.push(mixture(3, 2)[0])
+    for name in ("mean", "unmixing", "mixing", "quality_db"):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(separator.model, name)[...] = 0
+
+
+def test_a_frames_columns_are_matched_by_name_and_a_mask_is_missing_data():
+    samples, plain, given = mixture(3, 8)[0], Separator(list("abc"), 250), Separator(list("abc"), 250)
+    plain.push(samples)
+    given.push(pd.DataFrame(samples, columns=list("abc"))[list("cab")])
+    np.testing.assert_array_equal(given.model.unmixing, plain.model.unmixing)
+    assert np.isnan(given.push(np.ma.masked_greater(samples[:50], 0)).cleaned[samples[:50] > 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"), [(6, {}), (20, {}), (40, {"refine": False}), (64, {"window_s": 20})]
+)
+def test_a_learner_holds_no_more_than_the_daemon_admits_it_for(channels, options):
+    samples = simulate.eeg(channels, 100, 140, np.random.default_rng(0))[1]
+    separator = Separator(channels, 100, **options)
+    tracemalloc.start()
+    separator = Separator(channels, 100, **options)
+    separator.push(samples)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < learner_bytes(separator.info, Settings(**options)) < 4 * held
 
 
 @pytest.mark.parametrize("size", [1, 37, 250, 4096])
@@ -160,6 +206,8 @@ def test_a_failed_solve_keeps_the_last_model():
     [
         (lambda: Separator(4, 250).push(np.zeros((4, 100))), r"\(samples, 4\).*Transpose"),
         (lambda: Separator(4, 250).push(np.zeros((9, 4), complex)), "real numbers"),
+        (lambda: Separator(4, 250).push(np.zeros((9, 4)), start=2.5), "start"),
+        (lambda: Separator(4, 250, refit_s=1e308), "refit_s"),
         (lambda: Separator(0, 250), "count from 1"),
         (lambda: Separator(4, -1), "sample rate"),
         (lambda: Separator(4, 250, solver="fast"), "jacobi"),

@@ -133,3 +133,8 @@ def test_bad_settings_are_quoted(ica, setting):
 def test_sources_of_the_wrong_width_are_refused(ica):
     with pytest.raises(InputError, match="3 columns, but there are 4 components"):
         ica.fit(SAMPLES).inverse_transform(SOURCES[:, :3])
+
+
+def test_masked_values_are_missing_and_not_used(ica):
+    with pytest.raises(ValueError, match="NaN"):
+        ica.fit(np.ma.masked_greater(SAMPLES, 13))
