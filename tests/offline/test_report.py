@@ -45,6 +45,8 @@ def test_an_eeg_report_shows_each_component_and_the_blinks_gone(data, report):
     assert page.locator(".component .map image").count() == 32
     assert (heights(page, ".component .trace path") > 50).sum() == 32
     assert (heights(page, ".component .spectrum path") > 50).sum() == 32
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert "eye" in page.locator(".component.removed").first.inner_text()
     assert heights(page, ".after path")[0] < 0.7 * heights(page, ".before path")[0]
 
