@@ -12,7 +12,8 @@ import msgpack
 import numpy as np
 
 from streamica.errors import InputError, ProtocolError
-from streamica.records import Block
+from streamica.records import Block, Marker
+from streamica.records.stream import MOST_MARKER_SIZE
 from streamica.settings import Options
 
 PROTOCOL = 1
@@ -92,6 +93,8 @@ def block_fields(block: Block, after: int) -> Fields:
     fields = {"start": block.start, "after": after, "samples": block.samples}
     if block.timestamps is not None:
         fields["timestamps"] = block.timestamps
+    if block.markers:
+        fields["markers"] = block.markers
     return fields
 
 
@@ -109,7 +112,17 @@ def read_block(fields: Fields) -> tuple[Block, int]:
         raise ProtocolError(
             f"timestamps has shape {timestamps.shape}, not one for each of {len(samples)} samples."
         )
-    return Block(start, samples, timestamps), after
+    markers = read_markers(fields) if fields.get("markers") else ()
+    if markers and not len(samples):
+        raise ProtocolError("a block with no samples cannot carry markers. Send a markers message.")
+    return Block(start, samples, timestamps, markers), after
+
+
+def read_markers(fields: Fields) -> tuple[Marker, ...]:
+    markers = read(fields, "markers", tuple[Marker, ...])
+    if sum(marker.size for marker in markers) > MOST_MARKER_SIZE:
+        raise ProtocolError(f"its {len(markers)} markers are too much for one message. Split them.")
+    return markers
 
 
 def read(fields: Fields, key: str, expected: Any, default: Any = ...) -> Any:

@@ -13,7 +13,7 @@ from streamica import wire
 from streamica.daemon.logs import printable
 from streamica.net.sockets import no_answer
 from streamica.net.subscriber import Message, Missed, Subscriber
-from streamica.records import Block, Event, Model, StreamInfo
+from streamica.records import Block, Event, Marker, Model, StreamInfo
 
 _PATIENCE_S = 3.0
 
@@ -22,7 +22,7 @@ def watch(
     endpoint: str, stream: str | None, key: Path | None, samples: bool, as_json: bool, count: int | None
 ) -> None:
     """Print until a replay finishes, or `count` models have come."""
-    kinds = ["status", "stream", "model", "event", *(["sources", "cleaned"] if samples else [])]
+    kinds = ["status", "stream", "model", "event", "marker", *(["sources", "cleaned"] if samples else [])]
     line, models = _json_line if as_json else _text_line, 0
     with Subscriber(endpoint, kinds=kinds, stream=stream, key=key) as subscriber:
         first = subscriber.receive(_PATIENCE_S)
@@ -61,6 +61,8 @@ def _summary(message: Message) -> str:
             )
         case Event() as event:
             return f"{event.kind} at sample {event.sample}: {event.message}"
+        case Marker() as marker:
+            return f"at sample {marker.sample}: {marker.text}"
         case Block() as block:
             return f"samples {block.start} to {block.end}, model {message.version or 'none yet'}"
         case Missed() as missed:
@@ -68,6 +70,8 @@ def _summary(message: Message) -> str:
     return str(message.value)
 
 
-def _listed(array: np.ndarray) -> Any:
+def _listed(array: np.ndarray | Marker) -> Any:
     """JSON has no NaN or infinity."""
+    if isinstance(array, Marker):
+        return wire.fields_of(array)
     return np.where(np.isfinite(array), array, None).tolist()  # type: ignore[call-overload]

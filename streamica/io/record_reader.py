@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -15,9 +15,17 @@ from streamica import wire
 from streamica.errors import InputError
 from streamica.io import entries
 from streamica.io.record_parts import finished_parts
-from streamica.io.recording import Piece, Recording, columns_of, piece_rows, reblock
+from streamica.io.recording import (
+    MARKERS_OUTSIDE,
+    Annotation,
+    Piece,
+    Recording,
+    columns_of,
+    piece_rows,
+    reblock,
+)
 from streamica.io.selection import choose_stream
-from streamica.records import Block, Event, Model, StreamInfo
+from streamica.records import Block, Event, Marker, Model, StreamInfo
 
 _MAGIC = b"streamica record "
 HEADING = _MAGIC + b"1\n"
@@ -46,7 +54,9 @@ class _Stretch:
     end: int
     damage_before: tuple[int, int]  # the last damaged span, where a lost description would have been
     samples: int = 0
+    last_index: int = 0  # after its last sample
     description: wire.Fields | None = None
+    markers: dict[int | str, tuple[Marker, ...]] = field(default_factory=dict)  # by block start, or by batch
 
 
 @dataclass
@@ -60,6 +70,11 @@ class Take:
     samples: int = 0
     _stretches: list[_Stretch] = field(default_factory=list, repr=False)
 
+    @property
+    def end(self) -> int:
+        """The index after its last sample."""
+        return max(stretch.last_index for stretch in self._stretches)
+
     def blocks(self) -> Iterator[Block]:
         return (wire.read_block(fields)[0] for fields in self._messages("block"))
 
@@ -71,6 +86,11 @@ class Take:
 
     def events(self) -> Iterator[Event]:
         return (wire.read_record(fields, Event) for fields in self._messages("event"))
+
+    def markers(self) -> list[Marker]:
+        """In the order of their samples."""
+        batches = {key: batch for stretch in self._stretches for key, batch in stretch.markers.items()}
+        return sorted(chain(*batches.values()), key=lambda marker: marker.sample)
 
     def _messages(self, kind: str) -> Iterator[wire.Fields]:
         for stretch in self._stretches:
@@ -157,7 +177,13 @@ def _stretches_in(file: IO[bytes], path: Path) -> list[_Stretch]:
         stretch = found[entry.tag]
         stretch.end = entry.end
         if entry.kind == "block":
-            stretch.samples += entry.fields["samples"]["shape"][0]
+            fields = entry.fields
+            stretch.samples += fields["samples"]["shape"][0]
+            stretch.last_index = fields["start"] + fields["samples"]["shape"][0]
+            if "markers" in fields:
+                stretch.markers[fields["start"]] = wire.read_markers(fields)
+        elif entry.kind == "markers":
+            stretch.markers[entry.fields["batch"]] = wire.read_markers(entry.fields)
         elif entry.kind == "take":
             stretch.description = entry.fields
     for stretch in found.values():
@@ -171,16 +197,29 @@ def _stretches_in(file: IO[bytes], path: Path) -> list[_Stretch]:
 
 
 def open_record(path: Path, wanted: str | None) -> Recording:
-    """One take as a recording, counted from its first sample."""
+    """One take as a recording, counted from its first sample, with its markers as annotations."""
     takes = read_takes(path)
     index, notes = choose_stream(path, [take.label for take in takes], wanted)
     take = takes[index]
+    origin, rate, markers = next(take.blocks()).start, take.info.sample_rate, take.markers()
+    annotations = tuple(
+        Annotation((marker.sample - origin) / rate, marker.duration, marker.text, marker.channels)
+        for marker in markers
+        if origin <= marker.sample <= take.end
+    )
+    outside = len(markers) - len(annotations)
 
     def pieces(recording: Recording) -> Iterator[Piece]:
-        origin = next(take.blocks()).start
         for block in reblock(take.blocks(), piece_rows(len(recording.columns))):
             yield recording.piece_of(block.start - origin, block.samples)
 
     return Recording(
-        path, columns_of(take.info), take.info.sample_rate, pieces, take.samples, notes=tuple(notes)
+        path,
+        columns_of(take.info),
+        rate,
+        pieces,
+        take.samples,
+        annotations,
+        tuple(notes),
+        omissions=[MARKERS_OUTSIDE.format(outside)] * bool(outside),
     )

@@ -14,7 +14,7 @@ from streamica.io import entries
 from streamica.io.record_file import RecordFile, latest_entries
 from streamica.io.record_parts import finished_parts, next_part
 from streamica.io.record_reader import FIRST_ENTRY
-from streamica.records import Block, Event, Model, StreamInfo
+from streamica.records import Block, Event, Marker, Model, StreamInfo
 
 _FEWEST_PARTS = 8  # so that deleting the oldest leaves most of what the limit allows
 _SUMMARY_EVERY_BYTES = 16 * 2**20  # a restart reads at most about this much, however long the record
@@ -63,7 +63,8 @@ class Recorder:
 
     def begin(self, info: StreamInfo, origin: str) -> int:
         """Continue the stream's take if `origin` made that too, or start one. Returns its next index."""
-        identity = hashlib.sha256(entries.pack("take", {"info": info, "origin": origin})).digest()[:16]
+        known_by = {"info": wire.fields_of(info, without="positions"), "origin": origin}
+        identity = hashlib.sha256(entries.pack("take", known_by)).digest()[:16]
         take = self._takes.pop(info.name, None)
         if take is None or take.identity != identity:
             self._last_number += 1
@@ -89,6 +90,11 @@ class Recorder:
         if len(block.samples):
             self._append(take, entries.pack("block", wire.block_fields(block, take.end), take.number))
             take.end = block.end
+
+    def write_markers(self, name: str, markers: tuple[Marker, ...], batch: str) -> None:
+        """Markers that no block carries. A batch that is written twice is read once."""
+        take = self._takes[name]
+        self._append(take, entries.pack("markers", {"markers": markers, "batch": batch}, take.number))
 
     def write_model(self, name: str, model: Model, first_sample: int, removed: Iterable[int]) -> None:
         take, fields = self._takes[name], model.published()

@@ -3,10 +3,13 @@
 import atexit
 import logging
 import math
+import operator
 import os
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -18,14 +21,16 @@ from numpy.typing import ArrayLike
 from streamica import wire
 from streamica.blocks import BlockChecker
 from streamica.errors import InputError, ProtocolError, StreamicaError
+from streamica.markers import MarkerQueue
 from streamica.net import sockets
 from streamica.net.outbox import Outbox
 from streamica.net.security import connect
-from streamica.records import StreamInfo, numbered_channels
+from streamica.records import Marker, StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 _RETRY_S = 0.5
 _CLOSE_MS = 1000
+_MOST_WAITING_MARKERS = 100_000
 _log = logging.getLogger(__name__)
 
 
@@ -42,6 +47,7 @@ class Producer:
 
     With `live=False` the daemon waits for each refit, so models are repeatable however fast blocks come.
     A program that restarts under the same `session` finds in `position` where to carry on.
+    `positions` has x, y and z in metres for each channel, in MNE's head frame, with NaN where unknown.
     Other keywords are the stream's `Settings`.
     """
 
@@ -54,6 +60,7 @@ class Producer:
         name: str = "default",
         units: Sequence[str] = (),
         types: Sequence[str] = (),
+        positions: Sequence[Sequence[float]] = (),
         live: bool = True,
         session: str | None = None,
         key: Path | str | None = None,
@@ -63,7 +70,8 @@ class Producer:
         if isinstance(channels, int | np.integer):
             channels = numbered_channels(int(channels))
         wire.check_name(name)
-        self.info = StreamInfo(tuple(channels), float(sample_rate), name, tuple(units), tuple(types))
+        places = tuple(tuple(map(float, place)) if np.isfinite(place).all() else () for place in positions)
+        self.info = StreamInfo(tuple(channels), float(sample_rate), name, tuple(units), tuple(types), places)
         self.position = 0  # the index of the next sample to send
         self.acknowledged = 0  # the daemon has published every sample before this index
         self.unrecorded = 0  # how many of those its record lacks
@@ -75,9 +83,12 @@ class Producer:
         }
         self._endpoint, self._timeout = endpoint, timeout
         self._outbox = Outbox()
+        self._markers = MarkerQueue()
+        self._for_next_sample: deque[Marker] = deque()  # whose index only the next `send` can tell
+        self._loose: wire.Fields = {}  # markers on their way without a block, until they are acknowledged
         self._block_bytes = 0
         self._welcomed = self._has_begun = self._is_ousted = self._resend_if_welcomed = False
-        self._asked = self._heard = self._sent = -math.inf
+        self._asked = self._heard = self._sent = self._loose_sent = -math.inf
         self._obstacle = self._record_trouble = ""
         self._daemons_unrecorded = self._raised_unrecorded = 0
         self._pid = os.getpid()
@@ -102,19 +113,42 @@ class Producer:
             self._greet_after_pause()
         if not self._outbox:
             self._heard = time.monotonic()  # no answer was owed until now
-        for piece in wire.cut(block, min(self._block_bytes, self._outbox.window_bytes // 4)):
-            frames = wire.encode("block", self.info.name, wire.block_fields(piece, self.position))
-            self._outbox.add(piece.end, frames)
-            self.position = piece.end
+        if len(block.samples):
+            self._place_markers(block.start)
+        for part in wire.cut(block, min(self._block_bytes, self._outbox.window_bytes // 4)):
+            for piece in self._markers.attach(part) if self._markers else [part]:
+                frames = wire.encode("block", self.info.name, wire.block_fields(piece, self.position))
+                self._outbox.add(piece.end, frames)
+                self.position = piece.end
         self._sent = time.monotonic()
         self._speak()
         if self._outbox.overfull:
             self._wait(until=lambda: not self._outbox.overfull)
 
+    def mark(
+        self, text: str, sample: int | None = None, duration: float = 0.0, channels: Sequence[str] = ()
+    ) -> None:
+        """Note `text` at a sample index, past or to come; by default at the next sample that is sent.
+
+        It leaves with that sample, or else with the next `send`, `flush` or `close`. It never waits, and is
+        the one method that another thread may call. `duration` is in seconds.
+        """
+        self._check_usable()
+        if len(self._markers) + len(self._for_next_sample) >= _MOST_WAITING_MARKERS:
+            raise InputError(f"{_MOST_WAITING_MARKERS:,} markers wait for their samples. Send those first.")
+        try:
+            index = operator.index(wire.whole(sample or 0))
+            marker = Marker(index, str(text), float(duration), tuple(map(str, channels)))
+            "".join([marker.text, *marker.channels]).encode()  # or it would fail `send`, and lose samples
+        except (TypeError, UnicodeError) as error:
+            raise InputError(f"a marker has text and a whole sample index: {error}.") from error
+        (self._for_next_sample.append if sample is None else self._markers.add)(marker)
+
     def flush(self) -> None:
         """Wait until the daemon has acknowledged everything. Raises if its record lacks any of that."""
         self._check_usable()
         self._wait(until=lambda: not self._outbox)
+        self._send_loose_markers(self.position)
         if lost := self.unrecorded - self._raised_unrecorded:
             self._raised_unrecorded = self.unrecorded
             raise StreamicaError(f"{lost} samples were published, but the daemon {self._record_trouble}")
@@ -124,9 +158,12 @@ class Producer:
         if self._is_open:
             try:
                 if self._outbox or not self._is_ousted:
+                    self._wait(until=lambda: not self._outbox)
+                    self._place_markers(self.position)
+                    self._send_loose_markers(math.inf)
                     self.flush()
             finally:
-                if self._is_ousted or not self._outbox:  # or else it may be tried again
+                if self._is_ousted or not (self._outbox or self._loose):  # or else it may be tried again
                     self._leave()
 
     def __enter__(self) -> Self:
@@ -156,6 +193,17 @@ class Producer:
             sockets.send(self._socket, wire.encode("close", self.info.name, {}))
             self._socket.close(_CLOSE_MS)
 
+    def _place_markers(self, next_sample: int) -> None:
+        while self._for_next_sample:
+            self._markers.add(replace(self._for_next_sample.popleft(), sample=next_sample))
+
+    def _send_loose_markers(self, end: float) -> None:
+        """Those before sample `end`, which no block has come to carry."""
+        while self._loose or (markers := self._markers.take(end)):
+            if not self._loose:
+                self._loose, self._loose_sent = {"markers": markers, "batch": secrets.token_hex(8)}, -math.inf
+            self._wait(until=lambda: not self._loose)
+
     def _wait(self, until: Callable[[], bool]) -> None:
         began = time.monotonic()
         while True:
@@ -182,6 +230,9 @@ class Producer:
         """Send what is due, and say hello again if the daemon has lost us or fallen silent."""
         self._welcomed = self._welcomed and self._outbox.transmit(partial(sockets.send, self._socket))
         now = time.monotonic()
+        if self._loose and self._welcomed and now - self._loose_sent > _RETRY_S:
+            sockets.send(self._socket, wire.encode("markers", self.info.name, self._loose))
+            self._loose_sent = now
         in_doubt = not self._welcomed or (self._outbox and now - self._heard > _RETRY_S)
         if in_doubt and now - self._asked > _RETRY_S and self._say_hello():
             self._resend_if_welcomed = True
@@ -205,6 +256,8 @@ class Producer:
             self._is_ousted = bool(fields.get("taken_over"))
             if not fields.get("retry"):
                 raise ProtocolError(self._obstacle)
+        elif kind == "marked" and fields.get("batch") == self._loose.get("batch"):
+            self._loose = {}
         elif kind in ("ack", "welcome"):
             done = wire.read(fields, "done", int)
             if self._has_begun and done > self.position:

@@ -15,12 +15,12 @@ from streamica import wire
 from streamica.errors import InputError, StreamicaError
 from streamica.net import sockets
 from streamica.net.security import connect
-from streamica.records import Event, Model, StreamInfo
+from streamica.records import Event, Marker, Model, StreamInfo
 
 SAMPLE_KINDS = ("input", "sources", "cleaned")
-KINDS = ("stream", "model", "event", "status", *SAMPLE_KINDS)
+KINDS = ("stream", "model", "event", "marker", "status", *SAMPLE_KINDS)
 
-_RECORDS: dict[str, type] = {"stream": StreamInfo, "model": Model, "event": Event}
+_RECORDS: dict[str, type] = {"stream": StreamInfo, "model": Model, "event": Event, "marker": Marker}
 _REPLAY_SILENCE_S = 15.0  # a daemon sends its status every second
 
 
@@ -35,7 +35,7 @@ class Missed:
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    """`value` is a StreamInfo, Model, Event, Block or Missed, as `kind` says; for a status it is a dict."""
+    """`value` is a StreamInfo, Model, Event, Marker, Block or Missed, as `kind` says, or a status's dict."""
 
     kind: str
     stream: str
@@ -160,7 +160,7 @@ class Subscriber:
             self._follow(fields)
             if kind in self._kinds:
                 self._ready.append(Message(kind, stream, fields, fields))
-        elif kind == "event" or self._is_news(kind, stream, frames[1]):
+        elif kind in ("event", "marker") or self._is_news(kind, stream, frames[1]):
             self._ready.append(Message(kind, stream, wire.read_record(fields, _RECORDS[kind]), fields))
 
     def _account(self, kind: str, stream: str, published_end: int, end: int) -> None:

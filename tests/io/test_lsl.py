@@ -18,7 +18,7 @@ from streamica.io.lsl import Outlets, open_lsl
 from streamica.io.record_reader import read_takes
 from streamica.net.sockets import DEFAULT_PUBLISH
 from streamica.net.subscriber import fetch_status
-from streamica.records import StreamInfo, numbered_channels
+from streamica.records import Block, Marker, StreamInfo, numbered_channels
 from tests.isolation import assert_isolated, can_isolate, run_isolated
 
 RATE = 100.0
@@ -153,9 +153,9 @@ def outlets_keep_metadata_stamps_and_columns():
     assert described.get_channel_units() == ["uV", "uV", "mV"]
     assert described.get_channel_types() == ["EEG", "EEG", "EOG"]
     row = np.array([[1e9 + 0.125, 2, 3]])
-    outlets.push(row, None, (), np.array([1.0]))
+    outlets.push(Block(1, row, np.array([1.0])), row, None, ())
     for stamp, ids in [(2.0, (0, 1, 2)), (3.0, (2, 0)), (4.0, (7, 2, 0))]:
-        outlets.push(row, np.array([ids]) + 10.0, ids, np.array([stamp]))
+        outlets.push(Block(int(stamp), row, np.array([stamp])), row, np.array([ids]) + 10.0, ids)
     np.testing.assert_equal(cleaned.pull_chunk(60, 4), (np.repeat(row, 4, axis=0), [1, 2, 3, 4]))
     np.testing.assert_equal(sources.pull_chunk(60, 3), ([[10, 11, 12], [10, 0, 12], [10, 17, 12]], [2, 3, 4]))
 
@@ -182,9 +182,102 @@ def a_closed_outlet_still_delivers_its_queue():
     outlets = Outlets(StreamInfo(numbered_channels(64), 500.0, "last"), cleaned=True, sources=False)
     inlet = reader("last-cleaned")
     inlet.info(60)  # or the first pull would ask for it, and wait for ever if the outlet had gone
-    outlets.push(np.ones((20_000, 64)), None, (), None)
+    block = Block(0, np.ones((20_000, 64)))
+    outlets.push(block, block.samples, None, ())
     outlets.close()
     assert len(inlet.pull_chunk(20, 20_000)[1]) == 20_000
+
+
+def a_marker_has_its_samples_stamp_though_the_source_gave_none():
+    places = ((0.01, 0.02, 0.09), ())
+    outlets = Outlets(StreamInfo(("E1", "E2"), RATE, "own", positions=places), cleaned=True, sources=False)
+    cleaned, markers = reader("own-cleaned"), reader("own-markers")
+    assert "<X>10</X>" in cleaned.info(60).as_xml() and open_lsl("own-cleaned")[0].positions == places
+    for start in range(0, 100, 10):  # much faster than its rate
+        block = Block(start, np.zeros((10, 2)), None, (Marker(start + 3, str(start + 3)),))
+        outlets.push(block, block.samples, None, ())
+    outlets.push_markers([Marker(99, "99")])
+    stamps = cleaned.pull_chunk(60, 100)[1]
+    assert np.diff(stamps).min() > 0.4 / RATE
+    for _ in range(11):
+        (text,), stamp = markers.pull_sample(60)
+        assert stamp == pytest.approx(stamps[int(text)], abs=1e-6, rel=0)
+
+
+def stimuli(content="string"):
+    import pylsl
+
+    outlet = pylsl.StreamOutlet(pylsl.StreamInfo("Stimuli", "Markers", 1, 0, content, ""))
+    assert outlet.wait_for_consumers(60)
+    return outlet
+
+
+def markers_land_on_the_nearest_sample():
+    outlet = device()
+    _, blocks = open_lsl("Ann's EEG", markers=["Stimuli"])
+    found, position = [], 0
+
+    def stream_until(count):
+        nonlocal position
+        while len(found) < count:
+            send(outlet, position, 1, 1005 + position / RATE)  # five seconds were lost
+            position += 1
+            found.extend(next(blocks).markers)
+            time.sleep(0.01)
+
+    program = stimuli()
+    position = len(send(outlet, 0, 100, 1000.0))
+    take(blocks, 100)
+    for text, stamp in [("too early", 900), ("late", 1000.204), ("lost", 1003), ("ahead", 1006.096)]:
+        program.push_sample([text], stamp)
+    stream_until(3)
+    del program
+    program = stimuli("int32")  # the next block's program
+    program.push_sample([7], 1006.0)
+    stream_until(4)
+    assert found == [Marker(20, "late"), Marker(300, "lost"), Marker(610, "ahead"), Marker(600, "7")]
+
+
+def mne_lsl_averages_the_cleaned_outlet():
+    from mne_lsl.stream import EpochsStream, StreamLSL
+
+    names, samples, _ = simulate.eeg(8, RATE, 20, np.random.default_rng(0))
+    onsets, count = np.arange(300, 1900, 200), len(samples)
+    samples = np.column_stack([samples, np.isin(np.arange(count), onsets) * 5, np.arange(count) % 256])
+    samples, stamps = samples.astype(np.float32), 1000 + np.arange(count) / RATE
+    outlet = device("cap", [*names, "TRIGGER", "Counter"])
+    command = ["streamica", "run", "--input", "lsl:cap", "--markers", "Stimuli", "--lsl", "cleaned"]
+    daemon = subprocess.Popen([*command, "--record", "cap.sica"])
+    program, markers = stimuli(), reader("cap-markers")
+    stream = StreamLSL(30, name="cap-cleaned").connect(acquisition_delay=None, timeout=60)
+    assert stream.get_channel_types() == ["eeg"] * 8 + ["stim", "misc"]
+    assert {exponent for _, exponent in stream.get_channel_units("eeg")} == {-6}
+    x, y, _ = stream.info["chs"][names.index("Fp1")]["loc"][:3]
+    assert x < 0 < 0.07 < y < 0.1
+    epochs = EpochsStream(
+        stream, 20, event_id=5, event_channels="TRIGGER", tmin=-0.2, tmax=0.5, baseline=None
+    )
+    epochs.connect(acquisition_delay=None)
+    program.push_sample(["go"], stamps[300])
+    for part in np.split(np.arange(count), 20):
+        outlet.push_chunk(samples[part], stamps[part].tolist())
+        time.sleep(0.05)
+
+    def has_all_trials():
+        stream.acquire()
+        epochs.acquire()
+        return epochs.n_new_epochs == len(onsets)
+
+    wait_until(has_all_trials, "the trials")
+    trials = epochs.get_data(len(onsets), picks="eeg")
+    expected = [samples[onset - 20 :][: trials.shape[2], :8].T for onset in onsets]
+    np.testing.assert_array_equal(trials, expected)
+    (text,), stamp = markers.pull_sample(60)
+    assert text == "go" and stamp == pytest.approx(stamps[300], abs=0.004, rel=0)
+    daemon.terminate()
+    assert daemon.wait(60) == 0
+    (recorded,) = read_takes(Path("cap.sica"))
+    assert recorded.markers() == [Marker(300, "go")] and recorded.info.channels[8:] == ("TRIGGER", "Counter")
 
 
 def the_daemon_cleans_a_device_that_restarts():
@@ -224,6 +317,9 @@ SCENARIOS = [
     outlets_keep_metadata_stamps_and_columns,
     the_streams_type_and_scaling_factor_are_used,
     a_closed_outlet_still_delivers_its_queue,
+    a_marker_has_its_samples_stamp_though_the_source_gave_none,
+    markers_land_on_the_nearest_sample,
+    mne_lsl_averages_the_cleaned_outlet,
     the_daemon_cleans_a_device_that_restarts,
 ]
 

@@ -48,14 +48,16 @@ class Ingest:
         """Act on one message. Raises `StreamicaError` to refuse it."""
         if kind == "hello":
             return self._hello(peer, stream, fields)
-        if kind not in ("block", "close"):
-            raise ProtocolError(f"a producer sends hello, block or close, not {reprlib.repr(kind)}.")
+        if kind not in ("block", "markers", "close"):
+            raise ProtocolError(f"a producer sends hello, block, markers or close, not {reprlib.repr(kind)}.")
         session = self._sessions.get(stream)
         if session and session.peer == peer and session.lane.refusal:
             raise ProtocolError(session.lane.refusal)
         if session and session.peer == peer and kind == "close":
             self._registry.end(session.lane)
         elif session and session.peer == peer and self._registry.is_open(session.lane):
+            if kind == "markers":
+                return self._markers(session.lane, fields)
             self._block(session, fields)
         else:
             raise TryAgain("this connection has no such stream open. Send hello first.")
@@ -140,6 +142,16 @@ class Ingest:
         lane.closing = lane.may_return = False
         self._registry.offer(lane, block)
         self._owed.add(lane.name)
+
+    def _markers(self, lane: Lane, fields: wire.Fields) -> Reply:
+        """No sample index tells whether these came before, so the producer names each batch."""
+        markers, batch = wire.read_markers(fields), wire.read(fields, "batch", str)
+        if len(batch) > _LONGEST_LABEL:
+            raise ProtocolError(f"batch is over {_LONGEST_LABEL} characters long.")
+        if batch != lane.marker_batch:
+            lane.marker_batch = batch
+            self._registry.mark(lane, markers, batch)
+        return "marked", lane.name, {"batch": batch}
 
     def _is_in_use(self, session: _Session, origin: str) -> bool:
         """`origin` is the newcomer's. Samples that wait would be lost to any but their own session."""

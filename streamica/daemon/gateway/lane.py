@@ -56,6 +56,7 @@ class Lane:
         self.record_trouble = ""  # why it last did
         self.unrecorded = 0
         self.retry_at = 0.0
+        self.marker_batch = ""  # the last that came without samples
         self.demixer = Demixer(info, settings.remove)
         self.newest: Model | None = None  # ahead of the demixer's model while its checkpoint is written
         self.accounts = Accounts(info)
@@ -91,7 +92,8 @@ class Lane:
         """What the next step will take."""
         if self._next is None:
             piece = next(self._waiting[0][0])
-            self._next = Block(piece.start, piece.samples.astype(np.float64, copy=False), piece.timestamps)
+            samples = piece.samples.astype(np.float64, copy=False)
+            self._next = Block(piece.start, samples, piece.timestamps, piece.markers)
         return self._next
 
     def is_continued_by(
@@ -108,7 +110,7 @@ class Lane:
         if not len(new.samples):
             return
         self._waiting.append((self._pieces(new), new, now))
-        self.waiting_bytes += wire.cost(new.samples.nbytes)
+        self.waiting_bytes += _cost(new)
         self.received = new.end
 
     def step(self) -> Applied:
@@ -118,7 +120,7 @@ class Lane:
         self.position, self._next = piece.end, None
         if piece.end == whole.end:
             self._waiting.popleft()
-            self.waiting_bytes -= wire.cost(whole.samples.nbytes)
+            self.waiting_bytes -= _cost(whole)
         self.accounts.taken(len(piece.samples), piece.start - after, arrived if self.live else None)
         self.backlog.add(piece)
         if piece.end % self._interval == 0 or piece.start > after:  # a gap can hide a check
@@ -191,3 +193,8 @@ class Lane:
         """Cut at each check, and small enough to publish, which also keeps a heavy stream's turn short."""
         for piece in block.split(self._interval):
             yield from wire.cut(piece, LARGEST_BLOCK_BYTES)
+
+
+def _cost(block: Block) -> int:
+    """No more than its producer counts for it, or one that keeps to its window would be refused."""
+    return wire.cost(block.samples.nbytes + sum(32 + len(marker.text) for marker in block.markers))

@@ -11,7 +11,7 @@ from streamica.daemon.gateway.lane import Applied, Lane
 from streamica.io.lsl import Outlets
 from streamica.io.recorder import Recorder, RecordError
 from streamica.net.publisher import Publisher
-from streamica.records import Event, Model, StreamInfo
+from streamica.records import Event, Marker, Model, StreamInfo
 
 _FINISH_S = 8.0  # how long the end of a replay waits for a slow subscriber
 _RETRY_S = 0.5
@@ -160,6 +160,7 @@ class Outputs:
 
     def publish_samples(self, applied: Applied) -> None:
         lane, block, after, sources, cleaned = applied
+        self._publish_markers(lane, block.markers)
         fields = wire.block_fields(block, after) | {"version": _version(lane)}
         if model := lane.demixer.model:
             self.samples.publish("sources", lane.name, fields | {"samples": sources, "ids": model.ids})
@@ -171,9 +172,22 @@ class Outputs:
     def push_to_outlets(self, applied: Applied) -> None:
         if outlets := self._outlets.get(applied.lane.name):
             model = applied.lane.demixer.model
-            outlets.push(
-                applied.cleaned, applied.sources, model.ids if model else (), applied.block.timestamps
-            )
+            outlets.push(applied.block, applied.cleaned, applied.sources, model.ids if model else ())
+
+    def mark(self, lane: Lane, markers: tuple[Marker, ...], batch: str) -> None:
+        """Publish and record markers that came without samples."""
+        self._publish_markers(lane, markers)
+        if outlets := self._outlets.get(lane.name):
+            outlets.push_markers(markers)
+        try:
+            if self.recorder:
+                self.recorder.write_markers(lane.name, markers, batch)
+        except RecordError as error:
+            raise RecordError(f"{len(markers)} markers were published, but it {error}") from error
+
+    def _publish_markers(self, lane: Lane, markers: Iterable[Marker]) -> None:
+        for marker in markers:
+            self.news.publish("marker", lane.name, wire.fields_of(marker))
 
 
 def _version(lane: Lane) -> int | None:

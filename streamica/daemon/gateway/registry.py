@@ -14,7 +14,7 @@ from streamica.daemon.messages import Progress
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
 from streamica.net.link import Host
-from streamica.records import Block, Event, Model, StreamInfo
+from streamica.records import Block, Event, Marker, Model, StreamInfo
 from streamica.settings import Settings
 
 _PAUSE_S = 1.0
@@ -182,6 +182,9 @@ class Registry:
     def offer(self, lane: Lane, block: Block) -> None:
         lane.offer(block)
         self._queue(lane)
+
+    def mark(self, lane: Lane, markers: tuple[Marker, ...], batch: str) -> None:
+        self._outputs.mark(lane, markers, batch)
 
     def give_turns(self, step: Callable[[Lane], object]) -> bool:
         """Let each lane in line `step` once, and send on what is to be learnt. False if none was in line."""

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamica.errors import InputError, StreamicaError, import_extra
-from streamica.io.clock import Clock
+from streamica.io.live.timeline import BUFFER_S, CATCH_UP_S, Timeline
 from streamica.io.lsl.marker_inlet import MarkerInlet, with_markers
 from streamica.io.lsl_channels import KEYS, lsl_columns
 from streamica.io.recording import Column, info_of
@@ -21,10 +20,6 @@ _POLL_S = 0.2
 _SEARCH_S = 1.0
 _CONNECT_S = 5.0
 _STALL_S = 3.0  # after this much silence, look for a restarted device
-_JITTER_S = 0.25  # radio links delay stamps by this much with nothing lost
-_CATCH_UP_S = 0.1
-_HISTORY_S = 2.0
-_BUFFER_S = 60  # what liblsl queues while we are busy, before it drops the oldest samples
 _BLOCK_VALUES = 2**18
 _FIRST_INTEGER_FORMAT = 4  # liblsl numbers float32, double64 and string before them
 
@@ -53,48 +48,8 @@ def open_lsl(
     if not (rate := sample_rate or described.nominal_srate()):
         raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
     info = info_of([columns[number] for number in chosen], rate, name.replace("/", "-"))
-    blocks = device.blocks(chosen, np.array(scales)[chosen], _Timeline(rate))
+    blocks = device.blocks(chosen, np.array(scales)[chosen], Timeline(rate))
     return info, with_markers(blocks, inlets, rate) if inlets else blocks
-
-
-class _Timeline:
-    """Gives each sample an index. Only a lasting jump forward in the timestamps is a gap."""
-
-    def __init__(self, rate: float) -> None:
-        self.next = 0
-        self._rate = rate
-        self._clock = Clock(1 / rate, 0, max(_JITTER_S, 4 / rate), is_even=False)
-        self._recent = np.empty(0)
-        self._last_arrival = time.monotonic()
-
-    @property
-    def silence_s(self) -> float:
-        return time.monotonic() - self._last_arrival
-
-    def jumps(self, times: np.ndarray) -> bool:
-        return bool((np.diff(times, prepend=self._recent[-1:]) > self._clock.longest_step).any())
-
-    def restart(self) -> None:
-        """After a reconnection the device's clock may have started afresh, so ours sizes the gap."""
-        self.next += max(1, round(self.silence_s * self._rate))
-        self._recent = np.empty(0)
-
-    def place(self, samples: np.ndarray, times: np.ndarray) -> Iterator[Block]:
-        known = len(self._recent)
-        stamps = np.concatenate([self._recent, times])
-        # A jump longer than we can have waited is the clock being set.
-        most_lost = (self.silence_s + _BUFFER_S) * self._rate
-        gaps = {
-            row - known: n for row, n in self._clock.gaps(stamps).items() if row >= known and n < most_lost
-        }
-        self._last_arrival = time.monotonic()
-        self._recent = stamps[-max(8, round(_HISTORY_S * self._rate)) :]
-        first = 0
-        for row, lost in [*gaps.items(), (len(times), 0)]:
-            if row > first:
-                yield Block(self.next, samples[first:row], times[first:row])
-            self.next += row - first + lost
-            first = row
 
 
 class _Device:
@@ -125,7 +80,7 @@ class _Device:
                 announced = names
         raise StreamicaError(f"stopped while waiting for the LSL stream {self._name!r}.")
 
-    def blocks(self, chosen: list[int], scales: np.ndarray, timeline: _Timeline) -> Iterator[Block]:
+    def blocks(self, chosen: list[int], scales: np.ndarray, timeline: Timeline) -> Iterator[Block]:
         interrupted = False
         while not self._stop.is_set():
             samples, times = self._pull(_POLL_S, least=1)
@@ -139,7 +94,7 @@ class _Device:
                 timeline.restart()
                 interrupted = False
             if timeline.jumps(times):  # a link that only stalled catches up at once
-                more, later = self._pull(_CATCH_UP_S, least=None)
+                more, later = self._pull(CATCH_UP_S, least=None)
                 samples, times = np.concatenate([samples, more]), np.concatenate([times, later])
             yield from timeline.place(np.ascontiguousarray(samples[:, chosen] * scales), times)
 
@@ -178,7 +133,7 @@ class _Device:
         if stream.channel_format() == self._lsl.cf_string:
             raise InputError(f"the LSL stream {self._name!r} holds text, not samples. Name another stream.")
         inlet = self._lsl.StreamInlet(
-            stream, _BUFFER_S, recover=False, processing_flags=self._lsl.proc_clocksync, as_numpy=True
+            stream, BUFFER_S, recover=False, processing_flags=self._lsl.proc_clocksync, as_numpy=True
         )
         try:
             described = inlet.info(_CONNECT_S)

@@ -17,6 +17,7 @@ from streamica.records import Block, Marker
 _SEARCH_S = 0.1
 _PATIENCE_S = 3.0  # before the log says that the stream is missing
 _CONNECT_S = 5.0
+_LISTED_S = 6.0  # a stream that has gone is listed for up to this long
 _MOST_WAITING = 10_000
 _MOST_STAMPS = 2**16  # kept for markers that come after their samples
 _LONGEST_WAIT_S = 600.0  # for samples that come after their marker
@@ -39,15 +40,14 @@ class MarkerInlet:
 
     def _follow(self) -> None:
         resolver = self._lsl.ContinuousResolver()
-        ended: set[str] = set()  # a stream stays listed for some seconds after it has gone
+        lost, listed_until = "", 0.0
         warn_at, told = time.monotonic() + _PATIENCE_S, ""
         while not self._stop.wait(_SEARCH_S):
             visible = resolver.results()
-            ended &= {stream.uid() for stream in visible}
-            found = [s for s in visible if self._name in (s.name(), s.source_id()) and s.uid() not in ended]
+            found = [s for s in self._named(visible) if s.uid() != lost or time.monotonic() > listed_until]
             if not (obstacle := _obstacle(found, visible)):
                 self._read(found[0], resolver)
-                ended.add(found[0].uid())
+                lost, listed_until = found[0].uid(), time.monotonic() + _LISTED_S
                 warn_at, told = time.monotonic() + _PATIENCE_S, ""
             elif obstacle != told and time.monotonic() > warn_at:
                 _log.warning("no markers from the LSL stream %r: %s", self._name, told := obstacle)
@@ -72,8 +72,11 @@ class MarkerInlet:
         except (self._lsl.util.LostError, self._lsl.util.TimeoutError):
             _log.info("the LSL marker stream %r has gone", self._name)
 
+    def _named(self, visible: Sequence[Any]) -> list[Any]:
+        return [stream for stream in visible if self._name in (stream.name(), stream.source_id())]
+
     def _has_successor(self, stream: Any, visible: Sequence[Any]) -> bool:
-        named = {other.uid() for other in visible if self._name in (other.name(), other.source_id())}
+        named = {other.uid() for other in self._named(visible)}
         return bool(named) and stream.uid() not in named
 
     def _take(self, stamp: float, text: str) -> None:
