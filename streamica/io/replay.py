@@ -55,12 +55,12 @@ def _numbers(column: Column, cells: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values) if column.is_trigger else values
 
 
-def replay(recording: RecordedStream | Recording, speed: float, start: int = 0) -> Iterator[Block]:
+def replay(stream: RecordedStream, speed: float, start: int = 0) -> Iterator[Block]:
     """Blocks from sample `start`, at `speed` times real time. Speed 0 is flat out."""
-    pace = speed * recording.info.sample_rate
-    most = _MOST_VALUES // len(recording.info.channels)
+    pace = speed * stream.info.sample_rate
+    most = _MOST_VALUES // len(stream.info.channels)
     size = max(1, round(min(pace / _BLOCKS_A_SECOND, most))) if speed else most
-    blocks = (block.since(start) for block in recording.blocks(size) if block.end > start)
+    blocks = (block.since(start) for block in stream.blocks(size) if block.end > start)
     return paced(blocks, pace) if speed else blocks
 
 

@@ -68,6 +68,7 @@ def channels_are_described_and_chosen():
     assert info == StreamInfo(tuple(LABELS), RATE, "Ann's EEG", units, types)
     info, _ = open_lsl("bare", channels=["2-3"], sample_rate=50)
     assert (info.channels, info.sample_rate) == (("ch2", "ch3"), 50)
+    assert open_lsl("bare", sample_rate=50, names=["x", "y", "z"])[0].channels == ("x", "y", "z")
 
 
 def unusable_streams_are_named():

@@ -3,17 +3,18 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from streamica.errors import InputError, StreamicaError, import_extra
+from streamica.io.live.request import Request
 from streamica.io.live.timeline import BUFFER_S, CATCH_UP_S, Timeline
 from streamica.io.lsl.marker_inlet import MarkerInlet, with_markers
 from streamica.io.lsl_channels import KEYS, lsl_columns
-from streamica.io.recording import Column, info_of
-from streamica.io.selection import carried, choose_columns
+from streamica.io.recording import Column
 from streamica.records import Block, StreamInfo
 
 _POLL_S = 0.2
@@ -32,6 +33,7 @@ def open_lsl(
     sample_rate: float | None = None,
     stop: threading.Event | None = None,
     markers: Sequence[str] = (),
+    names: Sequence[str] = (),
 ) -> tuple[StreamInfo, Iterator[Block]]:
     """Wait for the stream with this name or source id. Its blocks go on until `stop` is set.
 
@@ -43,11 +45,10 @@ def open_lsl(
     device = _Device(name, stop)
     described = device.connect()
     columns, scales = _columns(described)
-    columns = choose_columns(f"the LSL stream {name!r}", columns, channels)
-    chosen = carried(columns)
     if not (rate := sample_rate or described.nominal_srate()):
         raise InputError(f"the LSL stream {name!r} states no sample rate. Pass --sample-rate.")
-    info = info_of([columns[number] for number in chosen], rate, name.replace("/", "-"))
+    info, chosen = Request(channels, names).choose(f"the LSL stream {name!r}", columns, rate)
+    info = replace(info, name=name.replace("/", "-"))
     blocks = device.blocks(chosen, np.array(scales)[chosen], Timeline(rate))
     return info, with_markers(blocks, inlets, rate) if inlets else blocks
 
