@@ -274,7 +274,7 @@ def mne_lsl_averages_the_cleaned_outlet():
     expected = [samples[onset - 20 :][: trials.shape[2], :8].T for onset in onsets]
     np.testing.assert_array_equal(trials, expected)
     (text,), stamp = markers.pull_sample(60)
-    assert text == "go" and stamp == pytest.approx(stamps[300], abs=0.004, rel=0)
+    assert text == b"go" and stamp == pytest.approx(stamps[300], abs=0.004, rel=0)
     daemon.terminate()
     assert daemon.wait(60) == 0
     (recorded,) = read_takes(Path("cap.sica"))
