@@ -7,14 +7,18 @@ import math
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
+from streamica.engine.refit.transfer import transfer
 from streamica.errors import InputError, StreamicaError
 from streamica.io import private
 from streamica.io.checkpoint import Checkpoint, decode, encode
 from streamica.io.version_marks import VersionMarks
 from streamica.records import Event, StreamInfo
+from streamica.roles import signal_mask
 
 _OWN_FILE = re.compile(r"\w*-[0-9a-f]{16}\.(checkpoint|partial|unused-\d+)")
 _UNUSED_KEPT = 3  # for each stream
@@ -47,9 +51,13 @@ class StateFolder:
         checkpoint, events = self._read(path)
         if checkpoint is None:
             return None, events
+        comparable = _without_new_passthrough(info, checkpoint.info)
         for aspect in ("channels", "sample_rate", "units"):
-            if getattr(checkpoint.info, aspect) != getattr(info, aspect):
+            if getattr(checkpoint.info, aspect) != getattr(comparable, aspect):
                 return None, [self._set_aside(path, f"the stream's {aspect} changed", checkpoint)]
+        if comparable.channels != info.channels:
+            model, _ = transfer(checkpoint.model, info, start=checkpoint.model.valid_from)
+            checkpoint = replace(checkpoint, info=info, model=model)
         return checkpoint, []
 
     def load_all(self, most_bytes: float = math.inf) -> tuple[list[Checkpoint], list[Event]]:
@@ -177,6 +185,15 @@ class StateFolder:
             with contextlib.suppress(OSError):
                 partial.unlink()
             raise
+
+
+def _without_new_passthrough(info: StreamInfo, earlier: StreamInfo) -> StreamInfo:
+    """A trigger or counter that a stream has gained is no reason to learn anew."""
+    kept = signal_mask(info) | [name in earlier.channels for name in info.channels]
+    if kept.all():
+        return info
+    units = tuple(compress(info.units, kept))
+    return StreamInfo(tuple(compress(info.channels, kept)), info.sample_rate, units=units * any(units))
 
 
 def _move_aside(path: Path) -> Path:

@@ -182,3 +182,23 @@ def test_a_stream_resumes_from_a_stored_version_1_checkpoint():
         assert (model.ids, model.state) == (stored.model.ids, "good")
         assert sir_db(model.unmixing @ mixing) > 38  # four seconds alone give about 28
     assert not np.array_equal(model.unmixing, stored.model.unmixing)
+
+
+@pytest.mark.parametrize("name", ["version-1", "version-1-blinks"])
+def test_a_version_1_checkpoint_serves_its_stream_now_that_the_trigger_is_kept(name, tmp_path):
+    stored = decode(Path(__file__).with_name(f"{name}.checkpoint").read_bytes())
+    old = stored.info
+    units = ("s", *(old.units or [""] * len(old.channels)), "")
+    info = StreamInfo(("Time", *old.channels, "Status"), old.sample_rate, old.name, units)
+    with StateFolder(tmp_path) as state:
+        state.save(stored)
+        loaded, events = state.load(info)
+    assert events == [] and (loaded.model.version, loaded.model.ids) == (
+        stored.model.version,
+        stored.model.ids,
+    )
+    np.testing.assert_array_equal(loaded.model.unmixing, np.pad(stored.model.unmixing, [(0, 0), (1, 1)]))
+    learner = Learner(info, Settings(), decode(encode(loaded)).model)
+    sources = np.random.default_rng(1).laplace(size=(round(old.sample_rate), len(stored.model.ids)))
+    learner.push(Block(loaded.model.valid_from, sources @ loaded.model.mixing.T + loaded.model.mean))
+    assert solve(learner.snapshot()).model.ids == stored.model.ids
