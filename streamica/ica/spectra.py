@@ -14,7 +14,7 @@ from streamica.ica.compiled import kernel
 
 CELL = 4  # real values in a cell
 NO_CELLS = np.empty((0, 0, CELL, 0), np.float32)
-# A frame spans about this many periods of the typical frequency. From 12 to 48, separation moves by 0.5 dB.
+# A frame spans about this many periods of the typical frequency. Half or twice costs EEG under 0.6 dB.
 _PERIODS = 20
 _SHORTEST_FRAME, _LONGEST_FRAME = 32, 2048
 _FEWEST_FRAMES = 6

@@ -13,9 +13,9 @@ from streamica.ica.spectra import CELL
 FLOOR = 0.02  # of a source's power, added to every cell, so that no silence weighs without bound
 _SEEN = CELL / 2  # independent values in a cell: overlapping frames see each sample twice
 # Prior weights, in values, of "as loud as the frame" for a cell and of "as loud as usual" for a frame.
-# Halving or doubling either moves the separation of real EEG by under 0.4 dB.
+# Halving or doubling either moves `people` and `implant` in the benchmarks by under 0.2 dB.
 _CELL_PRIOR, _FRAME_PRIOR = 8.0, 10.0
-_MISFIT = 2.0  # how many times the best range's coherence another may have at full weight
+
 
 
 def plain_spectra(cells: np.ndarray) -> np.ndarray:
@@ -40,8 +40,8 @@ def sample_weights(spectra: np.ndarray) -> np.ndarray:
 def band_weights(covariances: np.ndarray, sizes: np.ndarray, frame: int) -> np.ndarray:
     """Float32 (bands,), with a mean of 1: how far each band's evidence is to be believed.
 
-    Where the outputs stay coherent beyond chance, the band holds something that no unmixing removes, such
-    as sensor noise. Its gradient then errs by that coherence, and is weighed down in proportion.
+    Where the outputs stay more coherent than chance or the best range, the band holds something that
+    no unmixing removes, such as sensor noise. Its gradient errs by that, and is weighed down in proportion.
     `covariances` (k, k, ranges) are the outputs', over so many `sizes` of values.
     """
     count, squares = len(covariances), np.square(covariances, dtype=np.float64)
@@ -49,7 +49,7 @@ def band_weights(covariances: np.ndarray, sizes: np.ndarray, frame: int) -> np.n
     pairs = max(1, count * (count - 1))
     coherence = (np.einsum("pqb,pb,qb->b", squares, inverse, inverse) - count) / pairs
     chance = CELL / _SEEN / np.maximum(sizes, 1) * (1 + 4 / np.sqrt(pairs))
-    weights = 1 / np.maximum(coherence / (_MISFIT * np.maximum(coherence.min(), chance)), 1)
+    weights = 1 / np.maximum(coherence / np.maximum(coherence.min(), chance), 1)
     weights = np.repeat(weights, np.diff(range_edges(count, frame)))
     return (weights / weights.mean()).astype(np.float32)
 
