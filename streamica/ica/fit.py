@@ -23,6 +23,7 @@ from streamica.records.solver_state import Interference, Scores
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
 MAX_STEPS = 200
 
+_AMPLE = 100  # samples a component
 _SAME_PEAK = 0.9  # the correlation that every row must have with one of the others
 _CLEAR_GAIN = 0.002  # nats a component, for which an earlier answer is given up
 
@@ -105,7 +106,13 @@ def fit_white(
     and asks for a `contest` once its window is full.
     """
     count = len(signals)
-    cells = spectra(signals, frame, indices)[0] if frame and (max_steps or not moments) else None
+    # A stream goes on to track all of a window, so a long one is climbed on every other frame and sample.
+    halved = bool(moments and moments.tiles and signals.shape[1] > _AMPLE * count)
+    cells = (
+        spectra(signals, frame, indices, overlap=not halved)[0]
+        if frame and (max_steps or not moments)
+        else None
+    )
     if cells is None or not cells.size:
         cells = np.empty((count, 0, CELL, 0), np.float32)
     if moments is None:
@@ -124,7 +131,13 @@ def fit_white(
             converged,
             rotated.largest_angle,
         )
-    evidence = Evidence(signals, cells, moments, whitening.sensor_axes, whitening.coarse)
+    evidence = Evidence(
+        np.ascontiguousarray(signals[:, :: 1 + halved]) if halved else signals,
+        cells,
+        moments,
+        whitening.sensor_axes,
+        whitening.coarse,
+    )
     earlier = None if start is None else start @ whitening.dewhitener
     best = _best_climb(evidence, rotated.rows, earlier, max_steps, contest or not moments.tiles)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:

@@ -81,9 +81,10 @@ def is_noise(signals: np.ndarray) -> bool:
 
 def rounding_steps(samples: np.ndarray) -> np.ndarray:
     """The grid that each channel's values lie on, or 0."""
-    steps = np.zeros(samples.shape[1])
-    for channel, values in enumerate(samples.T):
-        gaps = np.sort(np.diff(np.unique(values)))[:32].astype(np.float64)
+    steps, spacings = np.zeros(samples.shape[1]), np.diff(np.sort(samples[-1024:].T.astype(np.float64)))
+    spacings[spacings == 0] = np.inf
+    for channel, gaps in enumerate(np.sort(spacings)[:, :32]):
+        gaps = gaps[gaps < np.inf]
         # On a fine grid, values may skip every neighbour. A few gaps, though, fit some fine grid by chance.
         divisors, tolerance = (
             (range(1, 5), 0.05) if len(gaps) == 32 else (range(1, 1 + (len(gaps) > 1)), 1e-4)

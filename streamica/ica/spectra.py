@@ -95,15 +95,15 @@ def _probe_bands() -> np.ndarray:
 
 
 def spectra(
-    signals: np.ndarray, frame: int, indices: np.ndarray, known: int = 0
+    signals: np.ndarray, frame: int, indices: np.ndarray, known: int = 0, overlap: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """The cells (k, frames, CELL, bands), of unit variance for unit white noise; and each frame's end.
 
-    `indices` are the samples' own. Frames end at multiples of half their length,
-    and none spans a long hole. Those that end within the first `known` samples are left out, so that a
-    stream can be taken piece by piece. Ends count the samples of `signals`.
+    `indices` are the samples' own. Frames end at multiples of half their length (without `overlap`, of all
+    of it), and none spans a long hole. Those that end within the first `known` samples are left out, so that
+    a stream can be taken piece by piece. Ends count the samples of `signals`.
     """
-    frames, ends = _tapered_frames(signals, indices, known, _taper(frame))
+    frames, ends = _tapered_frames(signals, indices, known, _taper(frame), frame // (1 + overlap))
     return _as_cells(fft.rfft(frames).view(np.float32)), ends
 
 
@@ -114,9 +114,9 @@ def _taper(frame: int) -> np.ndarray:
 
 @kernel
 def _tapered_frames(
-    signals: np.ndarray, indices: np.ndarray, known: int, taper: np.ndarray
+    signals: np.ndarray, indices: np.ndarray, known: int, taper: np.ndarray, hop: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    frame, hop = len(taper), len(taper) // 2
+    frame = len(taper)
     ends, count, run_start = np.empty(len(indices), np.int64), 0, indices[0]
     for t in range(1, len(indices)):
         if indices[t] - indices[t - 1] > 1 + frame // _BRIDGED:

@@ -37,7 +37,7 @@ class RefitPolicy:
             return frame > 0 and window.count >= 2 * self._solved_count
         if window.count < _YOUNG * components and not window.full:
             # The more often, the cheaper it is.
-            return window.count >= min(2, 1.1 + components / 200) * self._solved_count
+            return window.count >= min(2, 1.1 + components / 200 + 0.4 * bool(frame)) * self._solved_count
         overdue = state.pair_mixed and window.taken - self._solved_at >= self._patience * window.count
         doubled = window.count >= 2 * self._solved_count and (
             frame or model.quality_db.min() < _WELL_FOUND_DB

@@ -150,11 +150,9 @@ def _by_samples(snapshot: Snapshot, max_steps: int | None) -> _Answer:
         sweeps = Sweeps(contrast_from(settings.contrast), robust=settings.robust, coarse=settings.refine)
         moments = Moments.of_sums(snapshot.moments).over(whitener) if snapshot.moments else None
         # Cells bring IJO so near the peak that few steps are left, though more for more components.
-        usual = min(_FULL_SOLVE_STEPS, 2 + len(whitener) // 6) if samples.frame else _FULL_SOLVE_STEPS
-        steps, contest = (
-            (max_steps or usual) * settings.refine,
-            bool(snapshot.window and snapshot.window.full),
-        )
+        usual = min(_FULL_SOLVE_STEPS, 1 + len(whitener) // 3) if samples.frame else _FULL_SOLVE_STEPS
+        steps = (max_steps or max(usual, 2)) * settings.refine
+        contest = bool(snapshot.window and snapshot.window.full)
         fit = fit_white(
             whitening,
             samples.signals,

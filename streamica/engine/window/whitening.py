@@ -8,7 +8,7 @@ from streamica.ica.rank import EXCERPT, keep_sources
 from streamica.ica.whitening import Whitening, whiten_covariance
 from streamica.settings import Settings
 
-_GROWTH, _PROOF = 1 / 12, 1.5  # in windows
+_GROWTH, _PROOF = 1 / 6, 1.5  # in windows
 _ACTIVE = 0.05  # as a share of the whole window's variance
 _COLLAPSE = 10.0  # as a ratio of variances
 

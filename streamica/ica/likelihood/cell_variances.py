@@ -17,7 +17,6 @@ _SEEN = CELL / 2  # independent values in a cell: overlapping frames see each sa
 _CELL_PRIOR, _FRAME_PRIOR = 8.0, 10.0
 
 
-
 def plain_spectra(cells: np.ndarray) -> np.ndarray:
     """A first estimate, which loud frames rule."""
     return spectra_from(np.einsum("kfcb,kfcb->kb", cells, cells) + FLOOR * CELL * cells.shape[1])

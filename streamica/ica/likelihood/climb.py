@@ -30,6 +30,7 @@ _WEIGHING_STEPS = (
     3  # after these the bands and the samples keep their weights, so that the steps climb one function
 )
 _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
+_CACHED = 40_000  # values, likewise
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a score function
 _SHORTEST_RETRY = 1e-3
 # Samples a component. With fewer, scores are so smooth that steps are short even far from the peak.
@@ -185,7 +186,7 @@ def _add_cells(
     """Add the cells' means to `products` (parts, k, k) and `curvature`. Returns the next spectra."""
     (count, frames, _, bands), parts = cells.shape, len(products)
     spectra, weights = scores.spectra, scores.band_weights
-    run = max(1, min(_RUN // bands, frames // parts))
+    run = max(1, min(max(_RUN, _CACHED // count) // (CELL * bands), frames // parts))
 
     def sums_of(firsts: range) -> np.ndarray:
         sums, power = np.zeros((parts + 1, count, count)), np.zeros(spectra.shape)
