@@ -3,9 +3,9 @@
 import contextlib
 import json
 import logging
+import multiprocessing
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -45,7 +45,7 @@ class Child:
             "folder": self._folder,
             "log_level": logging.getLogger("streamica").getEffectiveLevel(),
         }
-        self._lifeline, theirs = socket.socketpair()
+        self._lifeline, theirs = multiprocessing.Pipe()
         with theirs:
             command = ["-P", "-m", "streamica", "stage", self.name, "--lifeline", str(theirs.fileno())]
             is_gateway = self.name == "gateway"
@@ -54,7 +54,7 @@ class Child:
                 stdin=0 if is_gateway and self._config.input_is_pipe else subprocess.DEVNULL,
                 stdout=1 if is_gateway and self._config.output_is_pipe else 2,
                 env={name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"},
-                **_apart_with(theirs),
+                **_apart_with(theirs.fileno()),
             )
         self._listener = threading.Thread(target=self._listen, args=[orders], daemon=True)
         self._listener.start()
@@ -63,7 +63,7 @@ class Child:
         if not self.ready:  # it has nothing to put away yet
             return self._process.terminate()
         with contextlib.suppress(OSError):  # it has ended
-            self._lifeline.sendall(b"{}\n")
+            self._lifeline.send_bytes(b"stop")
 
     def kill(self, grace_s: float = 0.0) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -78,10 +78,10 @@ class Child:
         self._lifeline.close()
 
     def _listen(self, orders: dict[str, Any]) -> None:
-        with contextlib.suppress(OSError), self._lifeline.makefile("rb") as beats:
-            self._lifeline.sendall(json.dumps(orders).encode() + b"\n")
-            for line in beats:
-                self.news = self.news | json.loads(line)
+        with contextlib.suppress(EOFError, OSError):  # it has ended
+            self._lifeline.send_bytes(json.dumps(orders).encode())
+            while beat := self._lifeline.recv_bytes():
+                self.news = self.news | json.loads(beat)
                 self.heard = time.monotonic()
                 if not self.ready and "error" not in self.news:
                     self.ready = self.ever_ready = True
@@ -89,10 +89,10 @@ class Child:
         self._wake()
 
 
-def _apart_with(lifeline: socket.socket) -> dict[str, Any]:
-    """`Popen`'s options for a process that inherits the socket, in a group that Ctrl-C passes by."""
+def _apart_with(handle: int) -> dict[str, Any]:
+    """`Popen`'s options for a process that inherits the handle, in a group that Ctrl-C passes by."""
     if sys.platform == "win32":
-        lifeline.set_inheritable(True)
-        handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [lifeline.fileno()]})
+        os.set_handle_inheritable(handle, True)
+        handles = subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})
         return {"startupinfo": handles, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    return {"pass_fds": [lifeline.fileno()], "process_group": 0}
+    return {"pass_fds": [handle], "process_group": 0}

@@ -4,17 +4,18 @@ import contextlib
 import json
 import logging
 import os
-import selectors
 import shutil
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import connection
 from typing import Any
 
 BEAT_S = 0.25
 
+_MOST_UNSENT_BEATS = 16
 _log = logging.getLogger(__name__)
 
 
@@ -47,27 +48,33 @@ class Lifeline:
 
 
 class SupervisedLifeline(Lifeline):
-    """Lines of JSON over an inherited socket, which leaves the standard streams to samples.
+    """Messages of JSON over an inherited connection, which leaves the standard streams to samples.
 
-    The first line brings the orders, and any more asks the stage to stop. Beats go the other way.
+    The first brings the orders, and any more asks the stage to stop. Beats go the other way.
     """
 
-    def __init__(self, descriptor: int) -> None:
-        self._socket = socket.socket(fileno=descriptor)
-        self._socket.set_inheritable(False)
-        lines = self._socket.makefile("rb")
-        orders = json.loads(lines.readline())
+    def __init__(self, handle: int) -> None:
+        self._connection = _inherited(handle)
+        orders = json.loads(self._connection.recv_bytes())
         self.config_json: str = orders["config"]
         self.log_level: int = orders["log_level"]
         self.inherited, self.restarts = orders["inherited"], orders["restarts"]
-        self._room = selectors.DefaultSelector()
-        self._room.register(self._socket, selectors.EVENT_WRITE)
-        threading.Thread(target=_obey, args=[lines, orders["folder"]], daemon=True).start()
+        # A suspended supervisor must not stop the samples. Python waits for this thread before it exits.
+        self._sender = ThreadPoolExecutor(1, "beats")
+        self._room = threading.Semaphore(_MOST_UNSENT_BEATS)
+        threading.Thread(target=self._obey, args=[orders["folder"]], daemon=True).start()
 
     def beat(self, **news: Any) -> None:
-        with contextlib.suppress(OSError):
-            if self._room.select(0):  # a suspended supervisor must not stop the samples
-                self._socket.sendall(json.dumps(news).encode() + b"\n")
+        if self._room.acquire(blocking=False):
+            sent = self._sender.submit(self._connection.send_bytes, json.dumps(news).encode())
+            sent.add_done_callback(lambda _: self._room.release())
+
+    def _obey(self, folder: str) -> None:
+        with contextlib.suppress(EOFError, OSError):  # the other end has closed, which no kill can prevent
+            while self._connection.recv_bytes():
+                terminate_self()
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
 
 
 def terminate_self() -> None:
@@ -78,9 +85,10 @@ def terminate_self() -> None:
         os.kill(os.getpid(), signal.SIGTERM)  # unlike the above, it also wakes the main thread
 
 
-def _obey(lines: Iterable[bytes], folder: str) -> None:
-    with contextlib.suppress(OSError):
-        for _ in lines:  # they end when the other end closes, which no kill can prevent
-            terminate_self()
-    shutil.rmtree(folder, ignore_errors=True)
-    os._exit(1)
+def _inherited(handle: int) -> Any:
+    """One end of a `multiprocessing.Pipe`, which this stage's own children are not to hold open."""
+    if sys.platform == "win32":
+        os.set_handle_inheritable(handle, False)
+        return connection.PipeConnection(handle)
+    os.set_inheritable(handle, False)
+    return connection.Connection(handle)

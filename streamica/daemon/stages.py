@@ -26,8 +26,8 @@ def run_alone(name: str, config_file: Path | None) -> None:
     _run(name, load_config(config_file), Lifeline())
 
 
-def run_supervised(name: str, descriptor: int) -> None:
-    lifeline = SupervisedLifeline(descriptor)
+def run_supervised(name: str, handle: int) -> None:
+    lifeline = SupervisedLifeline(handle)
     start_logging(name, lifeline.log_level)
     try:
         _run(name, Config.model_validate_json(lifeline.config_json), lifeline)

@@ -128,11 +128,10 @@ class OwnOutput:
             with self._sink as write:
                 while True:
                     self._write_next(write)
+        except BrokenPipeError:
+            self.has_ended = True
         except OSError as error:
-            if pipe.has_no_reader(error):
-                self.has_ended = True
-            else:
-                self._failure = StreamicaError(f"cannot write to {self._name}: {error.strerror}.")
+            self._failure = StreamicaError(f"cannot write to {self._name}: {error.strerror}.")
         except Exception as error:
             self._failure = error
         with self._changed:

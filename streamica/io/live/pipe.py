@@ -52,19 +52,22 @@ def take_standard_stream(number: int) -> int:
 
 @contextlib.contextmanager
 def writing(target: Path | int) -> Iterator[Callable[[bytes], None]]:
-    """Append to a file, which is made for its owner alone, or to a descriptor."""
-    with open(target, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    """Append to a file, which is made for its owner alone, or write to a descriptor."""
+    if isinstance(target, Path):
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        target = os.open(target, flags, 0o600)
+    with io.FileIO(target, "w") as file:
 
         def write(data: bytes) -> None:
-            file.write(data)
-            file.flush()
+            try:
+                while data:
+                    data = data[os.write(file.fileno(), data) :]
+            except OSError as error:
+                if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a broken pipe
+                    raise BrokenPipeError from error
+                raise
 
         yield write
-
-
-def has_no_reader(error: OSError) -> bool:
-    """Windows calls a pipe whose reader has left an invalid argument."""
-    return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)
 
 
 def _is_own_terminal() -> bool:
