@@ -51,11 +51,14 @@ def command(
         name=name or printable(file.stem).encode()[:MAX_NAME_BYTES].decode(errors="ignore"),
         units=info.units,
         types=info.types,
+        positions=info.positions,
         live=speed > 0,
         key=key,
         timeout=timeout,
     ) as producer:
         for block in replay(recording, speed):
+            for marker in block.markers:
+                producer.mark(marker.text, marker.sample, marker.duration, marker.channels)
             producer.send(block.samples, block.timestamps, block.start)
             sent += len(block.samples)
     click.echo(f"sent {sent:,} samples of {len(info.channels)} channels as stream {producer.info.name}")

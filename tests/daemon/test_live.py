@@ -98,8 +98,8 @@ def test_ctl_changes_what_is_removed(daemon):
 
 
 def test_play_and_watch(daemon, tmp_path):
-    np.save(path := tmp_path / "mixture.npy", mixture(3, 1000)[0])
-    flags = ["--sample-rate", "100", "--speed", "0", "--name", "played", "--connect", daemon.listen]
+    np.save(path := tmp_path / "played.npy", mixture(3, 1000)[0])
+    flags = ["--sample-rate", "100", "--speed", "0", "--connect", daemon.listen]
     assert "sent 1,000 samples" in output(*STREAMICA, "play", path, *flags)
     model = model_from(daemon, "played", 1000)
     watch = [*STREAMICA, "watch", "--connect", daemon.publish, "--stream", "played", "--count", "1"]
