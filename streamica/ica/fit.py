@@ -195,7 +195,7 @@ def _fit(
 ) -> Fit:
     unmixing, mixing = rows @ whitening.whitener, whitening.dewhitener @ np.linalg.inv(rows)
     interference = moments.with_misfit(
-        interference_of(signals, rows, whitening), rows, moments.cells_under(rows)
+        interference_of(signals if moments.tiles else None, rows, whitening), rows, moments.cells_under(rows)
     )
     quality = quality_of(sampling_db, interference)
     return Fit(whitening.mean, unmixing, mixing, iterations, converged, residual, quality, interference)

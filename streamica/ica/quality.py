@@ -33,14 +33,17 @@ def quality_of(sampling_db: np.ndarray, interference: Interference) -> Quality:
     return Quality(*np.maximum(-10 * np.log10([errors, errors + interference.misfit]), 0.0))
 
 
-def interference_of(signals: np.ndarray, rows: np.ndarray, whitening: Whitening) -> Interference:
-    """The drift and noise in `rows @ signals`, for the white `signals` that `whitening` gave."""
-    parts = min(PARTS, signals.shape[1])
-    means = signals[:, : signals.shape[1] // parts * parts].reshape(len(signals), parts, -1).mean(axis=2)
-    noise = np.zeros(len(rows))
+def interference_of(signals: np.ndarray | None, rows: np.ndarray, whitening: Whitening) -> Interference:
+    """The drift and noise in `rows @ signals`, which `whitening` gave. They are None if they cannot drift."""
+    drift, misfit, noise = np.zeros((3, len(rows)))
+    if signals is not None:
+        count, length = signals.shape
+        parts = min(PARTS, length)
+        means = signals[:, : length // parts * parts].reshape(count, parts, -1).mean(axis=2)
+        drift = drift_crosstalk(rows @ means, length)
     if whitening.noise is not None:
         noise = np.minimum((rows @ whitening.whitener) ** 2 @ whitening.noise, 0.5)
-    return Interference(drift_crosstalk(rows @ means, signals.shape[1]), 0 * noise, noise / (1 - noise))
+    return Interference(drift, misfit, noise / (1 - noise))
 
 
 def is_delayed(cells: np.ndarray, tile_size: float, was_delayed: bool) -> bool:

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 from scipy import fft
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from streamica.ica.compiled import kernel
 
@@ -21,7 +21,7 @@ _FEWEST_FRAMES = 6
 _BRIDGED = 8  # a hole of up to a frame over this is interpolated
 
 _PROBE, _PROBE_BANDS, _FIRST_PROBES = 32, 4, 64
-_SMOOTH = 0.3  # a lag-one correlation
+_FAINT_CORRELATION = 0.05  # what a high-pass leaves in white signals
 _FALSE_ALARM = 1e-5
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -42,28 +42,26 @@ def spread_evenly(count: int, among: int) -> np.ndarray:
     """`count` rising indices from all over `range(among)`. A fixed stride would alias periodic signals."""
     if count >= among:
         return np.arange(among)
-    strata = np.arange(count)
-    return ((strata + strata * _GOLDEN % 1) * (among / count)).astype(np.intp)
+    strata = np.arange(count, dtype=np.float64)
+    turns = strata * _GOLDEN
+    return ((strata + turns - np.floor(turns)) * (among / count)).astype(np.intp)
 
 
 def excerpt(signals: np.ndarray, runs: int, length: int) -> np.ndarray:
     """(k, runs, length): at most so many runs of consecutive samples, from all over `signals`."""
     length = min(length, signals.shape[1])
     whole = signals[:, : signals.shape[1] // length * length].reshape(len(signals), -1, length)
-    return whole[:, spread_evenly(runs, whole.shape[1])]
+    return whole.take(spread_evenly(runs, whole.shape[1]), axis=1)
 
 
 def has_structure(signals: np.ndarray, relative: bool = False) -> bool:
-    """A t-test of whether band powers carry over from one short stretch to the next.
+    """Whether neighbouring samples are correlated, or band powers carry over from one stretch to the next.
 
     They do if a spectrum is not flat or a loudness changes, and never if samples are independent, whatever
-    their distribution. A doubtful result is tried again on four times as many stretches. If `relative`, what
-    all the signals share does not count.
+    their distribution. The second is a t-test, and a doubtful result is tried again on four times as many
+    stretches. If `relative`, what all the signals share does not count.
     """
-    first = signals[:, : 2 * _PROBE * _FIRST_PROBES]
-    lagged = np.vecdot(first[:, 1:], first[:, :-1]) / (np.vecdot(first, first) + 1e-30)
-    # A short signal has too few stretches for the test, but can be plainly smooth.
-    if not relative and np.median(np.abs(lagged)) > max(_SMOOTH, 5 / math.sqrt(first.shape[1])):
+    if not relative and _neighbours_correlate(signals[:, : 2 * _PROBE * _FIRST_PROBES]):
         return True
     wanted = _FIRST_PROBES
     while signals.shape[1] >= 6 * _PROBE:
@@ -71,17 +69,29 @@ def has_structure(signals: np.ndarray, relative: bool = False) -> bool:
         count = pairs.shape[1]
         powers = np.square(pairs.reshape(-1, _PROBE) @ _cosines()) @ _probe_bands()
         levels = np.log(powers + np.float32(0.01)).reshape(len(signals), count, 2, _PROBE_BANDS)
-        levels -= levels.mean(axis=(1, 2, 3), keepdims=True)
+        levels -= levels.reshape(len(signals), -1).mean(axis=1)[:, None, None, None]
         if relative:
             levels -= levels.mean(axis=0)
-        carried = np.einsum("kpb,kpb->p", levels[:, :, 0], levels[:, :, 1])
+        carried = (levels[:, :, 0] * levels[:, :, 1]).sum(axis=0).sum(axis=1)
         error = carried.std(ddof=1) / math.sqrt(count)
         if carried.mean() > -stdtrit(count - 1, _FALSE_ALARM) * error:
             return True
-        if carried.mean() < error or count < wanted:
+        if carried.mean() < 2 * error or count < wanted:
             break
         wanted *= 4
     return False
+
+
+def _neighbours_correlate(signals: np.ndarray) -> bool:
+    """Under independence, the squared lag-one correlations sum to a chi-square over the length."""
+    count, length = signals.shape
+    clipped = signals.clip(-2, 2)  # or two spikes that happen to meet would pass
+    clipped -= clipped.mean(axis=1, keepdims=True)
+    lagged = clipped[:, 1:] @ clipped[:, :-1].T / (np.vdot(clipped, clipped) / count + 1e-30)
+    chance = (
+        2 * chdtri(count**2, _FALSE_ALARM) - count**2
+    )  # twice the margin, since the signals share loudness
+    return bool(np.vdot(lagged, lagged) > chance / length + count * _FAINT_CORRELATION**2)
 
 
 @cache
