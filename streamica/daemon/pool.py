@@ -116,7 +116,7 @@ class _Process:
     def __init__(self, prepare: Job | None) -> None:
         self._prepare = prepare
         self._process: BaseProcess | None = None
-        self._prepared = self._closed = False
+        self._prepared = self._has_job = self._closed = False
         self._changing = threading.Lock()
 
     def start(self) -> BaseProcess:
@@ -127,9 +127,11 @@ class _Process:
                 _leave_deleted_folder()
                 context = multiprocessing.get_context("spawn")
                 self._pipe, theirs = context.Pipe()
-                process = context.Process(target=_work, args=(theirs, self._prepare), daemon=True)
+                tie, self._tie = context.Pipe(duplex=False)
+                process = context.Process(target=_work, args=(theirs, tie, self._prepare), daemon=True)
                 process.start()
                 theirs.close()
+                tie.close()
                 self._process, self._prepared = process, False
             return self._process
 
@@ -147,6 +149,7 @@ class _Process:
             if timeout_s:
                 deadline = time.monotonic() + timeout_s
                 watchdog.start()
+            self._has_job = True
             self._pipe.send(job)
             result, error = self._pipe.recv()
         except (EOFError, OSError):
@@ -157,6 +160,7 @@ class _Process:
                 f"its worker {'hung' if has_hung else fate_of(process.exitcode or 0)}"
             ) from None
         finally:
+            self._has_job = False
             watchdog.cancel()
         if error:
             raise error
@@ -169,7 +173,9 @@ class _Process:
     def _stop(self) -> None:
         with self._changing:
             if process := self._process:
-                process.terminate()
+                self._tie.close()  # its job then unwinds, which on Windows no signal can make it do
+                if not self._has_job:
+                    process.terminate()
                 process.join(_GRACE_S)
                 process.kill()
                 process.join()
@@ -184,10 +190,10 @@ def _leave_deleted_folder() -> None:
         os.chdir(os.sep)
 
 
-def _work(pipe: Connection, prepare: Job | None) -> None:
+def _work(pipe: Connection, tie: Connection, prepare: Job | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # unwinds, so that a job removes its partial files
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_when_let_go, args=[tie], daemon=True).start()
     # Workers already fill the cores. The variables reach libraries that load later.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     threadpool_limits(1)
@@ -205,12 +211,12 @@ def _outcome(job: Job) -> tuple[Any, Exception | None]:
         return None, error
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        terminate_self()
-        time.sleep(_GRACE_S)
-        os._exit(1)
+def _exit_when_let_go(tie: Connection) -> None:
+    with contextlib.suppress(EOFError, OSError):  # the parent has closed its end, or has died
+        tie.recv_bytes()
+    terminate_self()
+    time.sleep(_GRACE_S)
+    os._exit(1)
 
 
 @functools.cache

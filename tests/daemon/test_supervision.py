@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 
@@ -5,6 +6,8 @@ import pytest
 
 from benchmarks._daemon import PATIENCE_S, STREAMICA, Daemon, collecting, is_running, mixture, wait_until
 from streamica import Producer
+from streamica.daemon.child import Child
+from streamica.daemon.config import Config
 
 SAMPLES, _ = mixture(4, 100)
 
@@ -23,6 +26,7 @@ def test_no_process_outlives_the_daemon(number):
         family = daemon.ready().family()
         everyone = family["supervisor"].children(recursive=True)
         assert {"gateway", "moments", "solver", "worker"} <= family.keys()
+        assert {process.nice() for process in everyone} == {os.nice(0)}  # or a busy machine starves them
         daemon.process.send_signal(number)
         assert daemon.process.wait(PATIENCE_S) == (-number if number == signal.SIGKILL else 0)
         wait_until(lambda: not any(map(is_running, everyone)), "every process to end")
@@ -51,10 +55,21 @@ def test_hung_stages_are_replaced_while_samples_flow_under_the_last_model():
     assert of_kind(messages, "model")[-1].value.ids == last.ids
 
 
-def test_the_demo_ends_by_itself_with_the_sources_separated(tmp_path):
+def test_a_stage_is_killed_though_its_group_refuses_signals(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise PermissionError  # as macOS does for a group of zombies
+
+    monkeypatch.setattr(os, "killpg", refuse)
+    child = Child("solver", Config(), str(tmp_path / "sockets"), lambda: None)
+    child.kill()
+    assert child.exit_code == -signal.SIGKILL
+
+
+def test_the_demo_ends_by_itself_with_the_sources_separated(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # as in a pipe on Windows
     done = subprocess.run(
-        [*STREAMICA, "demo"], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_S
+        [*STREAMICA, "demo"], cwd=tmp_path, capture_output=True, encoding="cp1252", timeout=PATIENCE_S
     )
     assert done.returncode == 0 and not done.stderr
     last_row = [line for line in done.stdout.splitlines() if " of 16 " in line][-1]
-    assert last_row.startswith(" 120 s") and "16 of 16" in last_row
+    assert last_row.startswith(" 120 s") and "16 of 16" in last_row and last_row.endswith("###")

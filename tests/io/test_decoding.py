@@ -39,6 +39,8 @@ def rows_of(blocks):
         ("a,b,c\n" + PLAIN.replace("7,", "a,b,c\n7,"), NAMED, 0),
         ("at,a,b,c\n" + "".join(f"2024-05-01 12:00:00,{row}\n" for row in PLAIN.split()), NAMED, 0),
         ("25,6\n" + PLAIN, NUMBERED, 1),
+        ("e-3,5.25,6\n" + PLAIN, NUMBERED, 1),
+        ("a,1,2\n" + PLAIN, ("a", "1", "2"), 0),
         ("Starting up\ngain = 24\nrate = 250\nbits = 16\n" + PLAIN, NUMBERED, 4),
         ("a,b,c\n" + PLAIN.replace("4,", '1,2\n1,2,3,4\n1,\0,3\n"1,2,3\n4,'), NAMED, 4),
         (PLAIN.replace("10,", "1,2\n1,2,3,4\n1,x,3\nlow battery\n10,"), NUMBERED, 4),

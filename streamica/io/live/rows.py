@@ -59,8 +59,9 @@ class Rows:
         first = next(index for index, line in enumerate(held) if line == last[0] or _numbers(line, layout))
         with contextlib.suppress(InputError, csv.Error):  # what is above the rows is only a greeting
             header = find_header("the input", held[:first], layout.separator, layout.width, False)
-            self._header_lines = header.lines
-            self.names = [header.names[index] for index in layout.numeric] if header.names else []
+            if header.names and not _is_garbled_row(header.names, layout.decimal):
+                self._header_lines = header.lines
+                self.names = [header.names[index] for index in layout.numeric]
         if texts := [str(index + 1) for index in range(layout.width) if index not in layout.numeric]:
             _log.warning("leaving out the input's columns that hold text: %s", ", ".join(texts))
         return held
@@ -91,6 +92,12 @@ def _layout_of(lines: Sequence[str]) -> _Layout | None:
     if len(shapes) > 1 or not all(row.count("number") > row.count("text") for row in kinds):
         return None
     return _Layout(separator, decimal, len(rows[0]), np.flatnonzero(shapes.pop()).tolist())
+
+
+def _is_garbled_row(names: Sequence[str], decimal: str) -> bool:
+    """Numbers in a header count its columns, as in "time,1,2,3"."""
+    numbers = [name for name in names if kind_of(name, decimal) == "number"]
+    return all(numbers != [str(first + n) for n in range(len(numbers))] for first in (0, 1))
 
 
 def _numbers(line: str, layout: _Layout) -> list[float] | None:
