@@ -10,7 +10,7 @@ from scipy.linalg import qr
 from streamica.errors import InputError
 from streamica.ica.jacobi.contrasts import contrast_from
 from streamica.ica.jacobi.rotation import Sweeps, off_the_saddle, rotate
-from streamica.ica.jacobi.window_moments import Moments
+from streamica.ica.jacobi.window_moments import COLOURED, Moments
 from streamica.ica.likelihood.climb import TOLERANCE, Climbed, Evidence, climb, cost
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import Quality, interference_of, quality_of
@@ -102,42 +102,24 @@ def fit_white(
     """Separate float32 `signals` (k, samples), which `whitening` gave: sweeps, then likelihood steps.
 
     Cells are cut from frames of this length, if it is not 0. The samples' `indices` show where some are
-    missing. A stream gives the `moments` that it has kept,
-    and asks for a `contest` once its window is full.
+    missing. A stream gives the `moments` that it has kept, and asks for a `contest` once its window is full.
     """
-    count = len(signals)
-    # A stream goes on to track all of a window, so a long one is climbed on every other frame and sample.
-    halved = bool(moments and moments.tiles and signals.shape[1] > _AMPLE * count)
-    cells = (
-        spectra(signals, frame, indices, overlap=not halved)[0]
-        if frame and (max_steps or not moments)
-        else None
-    )
-    if cells is None or not cells.size:
-        cells = np.empty((count, 0, CELL, 0), np.float32)
-    if moments is None:
-        moments = Moments.of_cells(cells)
+    count, length = signals.shape
+    # A stream goes on to track all of its window, so a long and smooth one is climbed on half of it.
+    stride = 2 if moments and moments.overlap() > COLOURED and length > _AMPLE * count else 1
+    cells = np.empty((count, 0, CELL, 0), np.float32)
+    if frame and (max_steps or not moments):
+        cut = spectra(signals, frame, indices, overlap=stride == 1)[0]
+        cells = cut if cut.size else cells
+    moments = moments or Moments.of_cells(cells)
     rotated, quality = rotate(signals, moments, starting_rotation(whitening, start), sweeps, start is None)
     if not max_steps:
         # The sweep limit is the paper's own rule; what it leaves matters only above its fixed threshold.
-        converged = rotated.largest_angle <= max(sweeps.stopping(*signals.shape).min_angle, math.pi / 360)
-        return _fit(
-            whitening,
-            signals,
-            moments,
-            rotated.rows,
-            quality,
-            rotated.sweeps,
-            converged,
-            rotated.largest_angle,
-        )
-    evidence = Evidence(
-        np.ascontiguousarray(signals[:, :: 1 + halved]) if halved else signals,
-        cells,
-        moments,
-        whitening.sensor_axes,
-        whitening.coarse,
-    )
+        converged = rotated.largest_angle <= max(sweeps.stopping(count, length).min_angle, math.pi / 360)
+        outcome = rotated.sweeps, converged, rotated.largest_angle
+        return _fit(whitening, signals, moments, rotated.rows, quality, *outcome)
+    climbed = np.ascontiguousarray(signals[:, ::stride])
+    evidence = Evidence(climbed, cells, moments, whitening.sensor_axes, whitening.coarse)
     earlier = None if start is None else start @ whitening.dewhitener
     best = _best_climb(evidence, rotated.rows, earlier, max_steps, contest or not moments.tiles)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:

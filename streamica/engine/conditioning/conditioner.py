@@ -197,7 +197,8 @@ class Conditioner:
         """Take the level of these channels' `values` off, so that it does not ring in the filter."""
         # The mean of the typical samples. Medians channel by channel would not lie in the signal's subspace.
         distances = np.abs(values - np.median(values, axis=0))
-        oddness = (distances / (np.median(distances, axis=0) + 1e-300)).max(axis=1)
+        usual = np.median(distances, axis=0)
+        oddness = (distances / np.where(usual > 0, usual, 1)).max(axis=1)
         typical = values[np.argsort(oddness)[: 1 + 3 * len(values) // 4]]
         self._last_kept[channels] = typical[0]
         self._offset[channels] = typical[0] + (typical - typical[0]).mean(axis=0)

@@ -14,7 +14,7 @@ from streamica.ica.jacobi.contrasts import contrast_from
 from streamica.ica.jacobi.moments import pair_moments, pair_moments_of_samples
 from streamica.ica.jacobi.rotation import Sweeps
 from streamica.ica.jacobi.sweeps import any_pair_mixed, warm_ijo
-from streamica.ica.jacobi.window_moments import Moments
+from streamica.ica.jacobi.window_moments import COLOURED, Moments
 from streamica.ica.labica import fit as labica
 from streamica.ica.likelihood.cell_variances import band_weights
 from streamica.ica.likelihood.quality import dispersion_of, score_quality_db
@@ -149,8 +149,9 @@ def _by_samples(snapshot: Snapshot, max_steps: int | None) -> _Answer:
     else:
         sweeps = Sweeps(contrast_from(settings.contrast), robust=settings.robust, coarse=settings.refine)
         moments = Moments.of_sums(snapshot.moments).over(whitener) if snapshot.moments else None
-        # Cells bring IJO so near the peak that few steps are left, though more for more components.
-        usual = min(_FULL_SOLVE_STEPS, 1 + len(whitener) // 3) if samples.frame else _FULL_SOLVE_STEPS
+        # Spectra bring IJO so near the peak that few steps are left, though more for more components.
+        coloured = moments and moments.overlap() > COLOURED
+        usual = min(_FULL_SOLVE_STEPS, 1 + len(whitener) // 3) if coloured else _FULL_SOLVE_STEPS
         steps = (max_steps or max(usual, 2)) * settings.refine
         contest = bool(snapshot.window and snapshot.window.full)
         fit = fit_white(

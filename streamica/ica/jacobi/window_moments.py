@@ -14,6 +14,7 @@ from streamica.records.solver_state import Interference
 
 # A pair's likelihood swings with the angle by 1/16 of the cells' mean |ξ|, and by 7/768 of the samples'.
 _CELLS_OVER_SAMPLES = 48 / 7
+COLOURED = 2.0  # an `overlap` at which every other sample is redundant
 _NOTHING = np.empty((0, 1), np.float32)
 
 
@@ -55,7 +56,7 @@ class Moments:
         """The cells' factors for the sweeps, scaled so that their ξ and the samples' add as evidence."""
         if not self.tiles:
             return no_cells(len(rows))
-        weight = _CELLS_OVER_SAMPLES * self._overlap() / self.range_sums[:, -1].sum()
+        weight = _CELLS_OVER_SAMPLES * self.overlap() / self.range_sums[:, -1].sum()
         return under(rows @ self.to_frame[:, :-1] * weight**0.25, self.cell_factors)
 
     def by_range(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,9 +72,9 @@ class Moments:
 
     def quality_db(self, kurtosis: np.ndarray, cells: np.ndarray, samples: int) -> np.ndarray:
         """Of the rows that sweeps have turned `cells` to."""
-        return rotation_quality_db(kurtosis, samples / self._overlap(), cells, self.tiles)
+        return rotation_quality_db(kurtosis, samples / self.overlap(), cells, self.tiles)
 
-    def _overlap(self) -> float:
+    def overlap(self) -> float:
         """Over how many samples the products of two signals repeat themselves, by their mean spectrum."""
         if not self.tiles:
             return 1.0

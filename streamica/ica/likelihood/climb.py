@@ -26,6 +26,7 @@ from streamica.ica.spectra import CELL, spread_evenly
 from streamica.ica.threads import in_halves
 from streamica.records.solver_state import Scores
 
+_CHANCE_SCATTER = 2.0
 _WEIGHING_STEPS = (
     3  # after these the bands and the samples keep their weights, so that the steps climb one function
 )
@@ -152,7 +153,8 @@ class _Surface:
         self, scores: Scores, rows: np.ndarray, products: np.ndarray, curvature: np.ndarray
     ) -> Scores:
         """Weigh the bands anew, and the samples' `products` and `curvature` down by their scatter."""
-        shares = 1 / dispersion_of(products, self._sizes, curvature, self._length)[:, None]
+        scatter = dispersion_of(products, self._sizes, curvature, self._length)
+        shares = np.minimum(_CHANCE_SCATTER / scatter, 1)[:, None]
         products *= shares
         curvature *= shares
         return replace(
