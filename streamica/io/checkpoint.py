@@ -75,7 +75,11 @@ def _solver_state(stored: dict[str, np.ndarray], unmixing: np.ndarray, mixing: n
     products = (over_channels + (curvature * unmixing - anchors) @ covariance) @ unmixing.T
     sums = np.hstack([products, np.repeat(curvature, count, axis=1), shapes[:, :-1]])
     scores = Scores(
-        stored["blends"], np.empty((count, 0), np.float32), np.empty(0, np.float32), np.ones(count)
+        stored["blends"],
+        np.empty((count, 0), np.float32),
+        np.empty(0, np.float32),
+        np.ones(count),
+        np.zeros(count, bool),
     )
     return replace(
         state,

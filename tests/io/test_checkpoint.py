@@ -31,7 +31,10 @@ INFO = StreamInfo(("a", "b", "c"), 250.0, "eeg", units=("uV",) * 3)
 def checkpoint(version=1, info=INFO):
     unmixing = np.random.default_rng(version).normal(size=(2, 3))
     resume = SolverState(
-        9, scores=Scores(unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4"), np.ones(2))
+        9,
+        scores=Scores(
+            unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4"), np.ones(2), np.zeros(2, bool)
+        ),
     )
     model = Model(
         version,

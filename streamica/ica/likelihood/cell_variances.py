@@ -76,10 +76,11 @@ def add_cell_sums(
     cells: np.ndarray,
     spectra: np.ndarray,
     weights: np.ndarray,
+    structured: np.ndarray,
 ) -> None:
     """Add Σ ψp yq and Σ ψp' yq², (k, k), and the power (k, bands) that the next `spectra` come from.
 
-    `cells` are those of the outputs. The sums count each sample once.
+    `cells` are those of the outputs. The sums count each sample once. Only `structured` sources score.
     """
     count, frames, _, bands = cells.shape
     scores = np.empty(cells.shape, np.float32)
@@ -95,6 +96,7 @@ def add_cell_sums(
         np.empty(bands, np.float32),
     )
     for p in range(count):
+        counts = np.float32(structured[p])
         for b in range(bands):
             inverse[b], summed[b] = one / spectra[p, b], 0
         for f in range(frames):
@@ -107,7 +109,7 @@ def add_cell_sums(
             usual = (one - own) * np.float32(loudness)
             for b in range(bands):
                 share = one / (usual + own * (raw[b] + floor) * inverse[b])
-                precision[b] = weights[b] * inverse[b] * share
+                precision[b] = counts * weights[b] * inverse[b] * share
                 # The variance follows the cell's own power, which flattens the score.
                 slope[b] = precision[b] * (one - (quarter + quarter) * own * raw[b] * inverse[b] * share)
                 summed[b] += (raw[b] + floor) * share

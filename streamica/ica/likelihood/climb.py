@@ -22,10 +22,11 @@ from streamica.ica.likelihood.score_functions import SHAPE_SUMS, add_shape_sums,
 from streamica.ica.likelihood.sums import fit_scores
 from streamica.ica.quality import PARTS
 from streamica.ica.scores import entropies
-from streamica.ica.spectra import CELL, spread_evenly
+from streamica.ica.spectra import CELL, excerpt, has_structure, spread_evenly
 from streamica.ica.threads import in_halves
 from streamica.records.solver_state import Scores
 
+_STRUCTURE_RUNS = 64
 _CHANCE_SCATTER = 2.0
 _WEIGHING_STEPS = (
     3  # after these the bands and the samples keep their weights, so that the steps climb one function
@@ -115,10 +116,15 @@ class _Surface:
         parts = min(PARTS, max(1, frames // 4))
         self._sizes, self._information = np.full(parts, self._length / parts), np.full(count, 2.0)
         spectra, weights = np.empty((count, 0), np.float32), np.ones(count)
+        structured = np.zeros(count, bool)
         if bands:
+            runs = excerpt(evidence.signals, _STRUCTURE_RUNS, _RUN // 4).reshape(count, -1)
+            structured = np.array([has_structure(row[None]) for row in rows.astype(np.float32) @ runs])
             spectra = plain_spectra(_outputs(rows, evidence.thinned(8 * _RUN).cells))
             weights = sample_weights(spectra)
-        self._scores = Scores(spectra, spectra, np.ones(bands, np.float32), weights, evidence.coarse)
+        self._scores = Scores(
+            spectra, spectra, np.ones(bands, np.float32), weights, structured, evidence.coarse
+        )
 
     def slope(self, rows: np.ndarray, steps: int, slow: bool, hurried: bool) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and the curvature. A `hurried` step has so far to go that a part of the samples do."""
@@ -194,7 +200,9 @@ def _add_cells(
         sums, power = np.zeros((parts + 1, count, count)), np.zeros(spectra.shape)
         for first in firsts:
             outputs = _outputs(rows, cells[:, first : first + run])
-            add_cell_sums(sums[first * parts // frames], sums[-1], power, outputs, spectra, weights)
+            add_cell_sums(
+                sums[first * parts // frames], sums[-1], power, outputs, spectra, weights, scores.structured
+            )
         return np.r_[sums.ravel(), power.ravel()]
 
     flat = reduce(np.add, in_halves(sums_of, range(0, frames, run), cells.size))

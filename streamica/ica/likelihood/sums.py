@@ -54,9 +54,7 @@ def fit_scores(scores: Scores, shapes: np.ndarray, samples: int) -> tuple[Scores
     if scores.frame:
         coefficients[:, 0] -= 1
         coefficients *= scores.sample_weights[:, None]
-    return Scores(
-        coefficients, scores.spectra, scores.band_weights, scores.sample_weights, scores.smooth
-    ), information
+    return replace(scores, coefficients=coefficients), information
 
 
 def refit_scores(sums: np.ndarray, scores: Scores, samples: int) -> tuple[Scores, np.ndarray]:
@@ -72,7 +70,9 @@ def add_sums(sums: np.ndarray, outputs: np.ndarray, cells: np.ndarray, scores: S
     count = len(outputs)
     of_cells, power = np.zeros((2, count, count)), np.zeros(scores.spectra.shape)
     if cells.size:
-        add_cell_sums(of_cells[0], of_cells[1], power, cells, scores.spectra, scores.band_weights)
+        add_cell_sums(
+            of_cells[0], of_cells[1], power, cells, scores.spectra, scores.band_weights, scores.structured
+        )
     shapes = np.zeros((count, SHAPE_SUMS))
     add_shape_sums(outputs, shapes)
     scored = apply_scores(outputs, scores.coefficients).dot(outputs.T)
