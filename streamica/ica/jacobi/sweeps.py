@@ -117,10 +117,17 @@ def any_pair_mixed(
     count = len(square)
     angles = _angles(cubic, square, cells, _rounds(count).reshape(-1, 2), contrast)
     clear = np.abs(square.diagonal() - 3) > doubt * kurtosis_by_chance(count, samples)
-    for p, q in np.argwhere(np.abs(angles) > _MIXED_ANGLE).tolist():
-        xi, bound = pair_terms(cells, p, q)
-        if abs(xi) > _AGREEMENT * bound or clear[p] or clear[q]:
-            return True
+    return _any_turn_is_sure(angles, clear, cells)
+
+
+@kernel
+def _any_turn_is_sure(angles: np.ndarray, clear: np.ndarray, cells: np.ndarray) -> bool:
+    for p in range(len(angles)):
+        for q in range(p + 1, len(angles)):
+            if abs(angles[p, q]) > _MIXED_ANGLE:
+                xi, bound = pair_terms(cells, p, q)
+                if abs(xi) > _AGREEMENT * bound or clear[p] or clear[q]:
+                    return True
     return False
 
 
