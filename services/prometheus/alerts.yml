@@ -73,6 +73,26 @@ groups:
         annotations:
           summary: The model of {{ $labels.stream }} is {{ $labels.state }}. Read the stream's events.
 
+      - alert: StreamicaMixingChanged
+        expr: increase(streamica_events_total{kind="change"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The mixing of {{ $labels.stream }} has changed. Its change event names any sensor to check.
+
+      - alert: StreamicaChannelLost
+        expr: streamica_channel_status{status=~"flat|missing|railed|copy"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Channel {{ $labels.channel }} of {{ $labels.stream }} is left out ({{ $labels.status }}). Check its lead.
+
+      - alert: StreamicaChannelNoisy
+        expr: streamica_channel_status{status=~"noisy|popping"} == 1
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: Channel {{ $labels.channel }} of {{ $labels.stream }} is {{ $labels.status }}. Reseat it, or mark it bad.
+
       - alert: StreamicaRefusingMessages
         expr: rate(streamica_refused_messages_total[5m]) > 0
         for: 15m

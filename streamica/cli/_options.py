@@ -11,7 +11,7 @@ import click
 PATH = click.Path(path_type=Path)
 
 
-def comma_separated(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+def comma_separated(_: object, __: object, values: tuple[str, ...]) -> tuple[str, ...]:
     """An item that holds a comma goes in double quotes."""
     return tuple(item.strip() for row in csv.reader(values) for item in row if item.strip())
 

@@ -6,8 +6,8 @@ from streamica.cli import _options
 
 
 @click.command()
-@click.argument("action", type=click.Choice(["remove", "keep"]))
-@click.argument("what", nargs=-1, callback=_options.comma_separated)
+@click.argument("action", type=click.Choice(["remove", "keep", "bad", "good", "freeze", "unfreeze", "save"]))
+@click.argument("what", nargs=-1)
 @click.option("--stream", default="", metavar="NAME", help="Needed if the daemon has several.")
 @_options.connect
 @click.option("--control", metavar="ENDPOINT", help="Its control endpoint.  [default: the one it announces]")
@@ -20,20 +20,43 @@ def command(
     control: str | None,
     key: Path | None,
 ) -> None:
-    """Change what a running daemon removes.
+    """Change what a running daemon does with a stream.
 
-    WHAT is eye, muscle, heart, line, channel_noise, all, a component's id or a reference channel. `remove`
-    adds to the stream's list, and `keep` takes off it. `keep` alone empties the list;
-    `remove` alone shows it.
+    \b
+    remove [WHAT]...  Also remove these: eye, muscle, heart, line, channel_noise,
+                      all, a component's id or a reference channel. With none,
+                      show the list.
+    keep [WHAT]...    Take these off that list. With none, empty it.
+    bad [NAME]...     Stop learning from these channels. With none, show them.
+    good [NAME]...    Learn from these again. With none, from all.
+    freeze            Hold the model. Faults and changes are still reported.
+    unfreeze          Learn again.
+    save FILE         Save the model on this machine, for --model.
     """
     from streamica.daemon.logs import printable
     from streamica.net import sockets
     from streamica.net.commands import send_command
     from streamica.net.subscriber import fetch_status
 
+    if action in ("freeze", "unfreeze", "save") and len(what) != (action == "save"):
+        raise click.UsageError(f"{action} takes {'one FILE' if action == 'save' else 'no further argument'}.")
     if not control:
         publish = connect or sockets.DEFAULT_PUBLISH
         control = sockets.beside(publish, fetch_status(publish, key)["endpoints"]["control"])
-    done = send_command(control, action, stream, what, key)
-    listed, ids = (", ".join(map(str, done[field])) or "none" for field in ("remove", "removed"))
-    click.echo(printable(f"{done['stream']}: to remove: {listed}; components now removed: {ids}"))
+    entries = () if action == "save" else _options.comma_separated(None, None, what)
+    done = send_command(control, action, stream, entries, key)
+    listed, ids, bads = (", ".join(map(str, done[field])) for field in ("remove", "removed", "bads"))
+    if action == "save":
+        from streamica.io.checkpoint import decode
+        from streamica.io.saved_models import write_checkpoint
+
+        checkpoint = decode(done["model"])
+        write_checkpoint(checkpoint, Path(what[0]))
+        outcome = f"saved model {checkpoint.model.version} as {what[0]}"
+    elif action in ("remove", "keep"):
+        outcome = f"to remove: {listed or 'none'}; now removing {f'IC {ids}' if ids else 'no component'}"
+    elif action in ("bad", "good"):
+        outcome = f"bad channels: {bads or 'none'}"
+    else:
+        outcome = "frozen" if done["frozen"] else "learning"
+    click.echo(printable(f"{done['stream']}: {outcome}"))

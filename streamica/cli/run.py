@@ -48,6 +48,7 @@ from streamica.cli import _options
 @click.option("--control", metavar="ENDPOINT", help="Where `ctl` connects.  [default: a free loopback port]")
 @click.option("--lsl", multiple=True, type=click.Choice(["cleaned", "sources"]), help="Offer an LSL outlet.")
 @click.option("--http", metavar="HOST:PORT", help="Serve the live page, /metrics and /health.")
+@click.option("--model", type=_options.PATH, metavar="FILE|DIR", help="Start from this saved model.")
 @click.option(
     "--state", type=_options.PATH, metavar="DIR", help="Keep checkpoints here, and resume from them."
 )

@@ -18,7 +18,7 @@ Size = Annotated[ByteSize, Field(ge=4096)]  # bytes, or text such as "50GB"
 Text = Annotated[str, Field(min_length=1)]
 
 _MOST_CHARACTERS = 4 * 2**20
-_PATH_KEYS = ("input", "output", "state", "record", "keys", "token_file")
+_PATH_KEYS = ("input", "output", "model", "state", "record", "keys", "token_file")
 _PIPE = re.compile(r"-(\?|$)")
 _NOT_A_FILE = re.compile(rf"{_PIPE.pattern}|lsl:|sub:|brainflow:|mqtts?://")
 
@@ -65,6 +65,7 @@ class Config(Options):
     publish: Text | None = None
     publish_samples: Text | None = None
     control: Text | None = None
+    model: Path | None = None
     state: Path | None = None
     record: Path | None = None
     record_part: Size = ByteSize(2**30)

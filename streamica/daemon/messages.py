@@ -8,7 +8,7 @@ from streamica.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Opening:
-    """Learn this stream. Sent again after each lost connection and each change of `settings.remove`."""
+    """Learn this stream. Sent again after each lost connection and each command."""
 
     run: str  # tells a repeated opening from a new stream of the same name
     info: StreamInfo
@@ -31,3 +31,4 @@ class Progress:
     solve_s: float | None = None
     refits_skipped: int = 0  # since the last report
     refusal: str = ""  # why the stream cannot be learnt at all
+    frozen: bool = False  # the stage has heard that the stream is frozen

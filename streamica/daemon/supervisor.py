@@ -32,7 +32,9 @@ class Supervisor:
 
     def __init__(self, config: Config) -> None:
         # Whole paths can be made again even if the working folder itself is deleted.
-        paths = {key: path.absolute() for key in ("state", "record") if (path := getattr(config, key))}
+        paths = {
+            key: path.absolute() for key in ("model", "state", "record") if (path := getattr(config, key))
+        }
         self._config = config.model_copy(update=paths)
         self._folder = Path()  # of the sockets between stages
         self._children: dict[str, Child] = {}

@@ -8,7 +8,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamica.records import ModelState
+from streamica.records.channels import LOST
 from streamica.wire import Fields
+
+# Counted from zero, since Prometheus sees no increase in a series that begins at one.
+_ALARMS = ("change", "drift", "channel_lost", "channel_noisy", "solve_failed")
 
 # The status's key, then the metric's name and help. A name that ends in _total is a counter.
 _DAEMON = [
@@ -18,6 +22,8 @@ _DAEMON = [
     ("subscriber_overflows", "subscriber_overflows_total", "Times that a slow subscriber lost messages."),
     ("solver_retries", "solver_retries_total", "Solves that were run again because a worker was lost."),
     ("checkpoint_failures", "checkpoint_failures_total", "Checkpoints that could not be saved."),
+    ("skipped_input", "skipped_input_total", "Rows or messages of the input that could not be read."),
+    ("output_lost_samples", "output_lost_samples_total", "Samples that --output could not take."),
     ("record_failing", "record_failing", "1 while the record cannot be written."),
     ("record_lost_samples", "record_lost_samples_total", "Samples that could not be recorded."),
     ("record_lost_files", "record_lost_files_total", "Record files that were deleted while being written."),
@@ -38,6 +44,8 @@ _STREAM = [
     ("idle_s", "idle_seconds", "Time since the last sample."),
     ("model_version", "model_version", "The version of the model in force."),
     ("model_age_s", "model_age_seconds", "Signal that has passed since the model came into force."),
+    ("quality_db", "quality_db", "The median component's estimated signal-to-interference ratio."),
+    ("frozen", "frozen", "1 while the model is held."),
     ("solve_s", "solve_seconds", "How long the last solve took."),
     ("refits", "refits_total", "Refits done."),
     ("refits_skipped", "refits_skipped_total", "Refits that were skipped because the solver was busy."),
@@ -69,6 +77,24 @@ class _Collector:
             for state in get_args(ModelState):
                 states.add_metric([name, state], stream["model_state"] == state)
         yield states
+        yield from _channels_and_events(streams)
+
+
+def _channels_and_events(streams: Fields) -> Iterator[Metric]:
+    statuses = GaugeMetricFamily(
+        "streamica_channel_status",
+        "1 for a channel that is not well.",
+        labels=["stream", "channel", "status"],
+    )
+    lost = GaugeMetricFamily("streamica_channels_lost", "Channels left out for a fault.", labels=["stream"])
+    events = CounterMetricFamily("streamica_events_total", "Events told.", labels=["stream", "kind"])
+    for name, stream in streams.items():
+        for channel, status in stream["channel_faults"].items():
+            statuses.add_metric([name, channel, status], 1)
+        lost.add_metric([name], sum(status in LOST for status in stream["channel_faults"].values()))
+        for kind, count in (dict.fromkeys(_ALARMS, 0) | stream["events"]).items():
+            events.add_metric([name, kind], count)
+    yield from (statuses, lost, events)
 
 
 def _families(table: list[tuple[str, str, str]], labels: list[str], rows: Fields) -> Iterator[Metric]:

@@ -18,6 +18,7 @@ from streamica.engine.events import EventLog
 from streamica.engine.refit.changes import ChangeDetector
 from streamica.engine.refit.policy import RefitPolicy
 from streamica.engine.refit.snapshots import Statistics
+from streamica.engine.refit.states import GOOD_DB
 from streamica.engine.refit.transfer import bridged
 from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
@@ -119,15 +120,14 @@ class Learner:
         self._conditioner.channels.set_bads(settings.bads)
         self._settings, self._frozen = settings, frozen
 
-    def set_remove(self, remove: tuple[int | str, ...]) -> None:
-        self.configure(self._settings.model_copy(update={"remove": remove}))
-
     def _frozen_state(self) -> ModelState:
         """A frozen model is stale while the stream is not the one that it describes."""
         assert self._frozen
         lost = [status in LOST for status in self._conditioner.channels.statuses]
         unfit = self._changed or (any(lost) and self._frozen.served.unmixing[:, lost].any())
-        return "stale" if unfit else self._frozen.served.state
+        if unfit or self._frozen.served.state != "stale":
+            return "stale" if unfit else self._frozen.served.state
+        return "good" if self._frozen.served.quality_db.max() >= GOOD_DB else "undetermined"
 
     def _cross_gap(self, start: int) -> None:
         if self._end is None:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from streamica.errors import InputError
-from streamica.io.recording import Column
+from streamica.io.recording import Column, columns_of
 from streamica.io.roles import by_name
+from streamica.records import StreamInfo
 from streamica.records.channels import listed
 from streamica.settings import MAX_CHANNELS
 
@@ -45,6 +46,14 @@ def renamed(source: str, columns: Sequence[Column], names: Sequence[str], are_ch
     if uses > 1:
         raise InputError(f"--names would give {source} two columns called {name!r}. Make each name differ.")
     return result
+
+
+def with_names(info: StreamInfo, names: Sequence[str]) -> StreamInfo:
+    """A stream whose signals are renamed, if there are `names`."""
+    if not names:
+        return info
+    columns = renamed("the stream", by_name(columns_of(info)), names, are_chosen=True)
+    return replace(info, channels=tuple(column.name for column in columns))
 
 
 def carried(columns: Sequence[Column]) -> list[int]:

@@ -19,7 +19,7 @@ def send_command(
     key: Path | str | None = None,
     timeout: float = 5.0,
 ) -> wire.Fields:
-    """`kind` is "remove" or "keep". With an empty `stream`, the daemon's only stream is meant."""
+    """`kind` is an action of `streamica ctl`. With an empty `stream`, the daemon's only stream is meant."""
     with sockets.create(zmq.DEALER) as socket:
         connect(socket, control, key)
         sockets.send(socket, wire.encode(kind, stream, {"entries": list(entries)}))

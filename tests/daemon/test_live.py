@@ -85,7 +85,7 @@ def test_ctl_changes_what_is_removed(daemon):
     with Producer(daemon.listen, 4, 100, name="ctl", live=False) as producer:
         producer.send(samples[:3000])
         model = model_from(daemon, "ctl", 3000)
-        assert f"now removed: {model.ids[1]}" in output(*ctl, "remove", str(model.ids[1]))
+        assert f"now removing IC {model.ids[1]}" in output(*ctl, "remove", str(model.ids[1]))
         with collecting(daemon.publish, ["cleaned"], stream="ctl") as blocks:
             wait_until(lambda: producer.send(samples[producer.position :][:10]) or len(blocks) > 20, "blocks")
         block = blocks[-1].value

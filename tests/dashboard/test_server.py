@@ -116,6 +116,8 @@ def test_health_follows_the_stages_and_fails_on_silence(gateway, monkeypatch):
             "record_failing": False,
             "record_lost_samples": 0,
             "record_lost_files": 0,
+            "skipped_input": 0,
+            "output_lost_samples": 0,
             "waiting_for_subscriber": False,
         }
         deadline = time.monotonic() + 60

@@ -22,6 +22,9 @@ CASES = {
     'streamica_idle_seconds{stream="a"}': ("1x40", "0+60x40", "StreamSilent"),
     'streamica_missing_samples_total{stream="a"}': ("0+10x40", "0+600x40", "SourceLosingSamples"),
     'streamica_model_state{stream="a",state="stale"}': ("0x40", "1x40", "ModelNotGood"),
+    'streamica_events_total{stream="a",kind="change"}': ("1x40", "0x25 1x15", "MixingChanged"),
+    'streamica_channel_status{stream="a",channel="Cz",status="flat"}': ("1x10", "1x40", "ChannelLost"),
+    'streamica_channel_status{stream="a",channel="Fz",status="noisy"}': ("1x10", "1x40", "ChannelNoisy"),
     "streamica_refused_messages_total": ("0x27 9x13", "0+1x40", "RefusingMessages"),
     "streamica_subscriber_overflows_total": ("0x27 9x13", "0+1x40", "SubscriberTooSlow"),
 }

@@ -11,7 +11,8 @@ from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.registry import Registry
 from streamica.daemon.gateway.requests import Reply, TryAgain, refusal
 from streamica.errors import ProtocolError
-from streamica.records import StreamInfo
+from streamica.io.selection import with_names
+from streamica.records import StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 _TAKEOVER_S = 10.0  # silence after which a name is free, though its connection seems to stand
@@ -89,6 +90,8 @@ class Ingest:
 
     def _hello(self, peer: bytes, stream: str, fields: wire.Fields) -> Reply:
         info = wire.read_record(fields | {"name": stream}, StreamInfo)
+        if info.channels == numbered_channels(len(info.channels)):
+            info = with_names(info, self._config.names)
         origin = wire.read(fields, "session", str)
         start = wire.read(fields, "start", int, default=0)
         live = wire.read(fields, "live", bool, default=True)

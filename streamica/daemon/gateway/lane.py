@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,14 +14,17 @@ from streamica.daemon.gateway.accounts import Accounts
 from streamica.daemon.gateway.backlog import Backlog
 from streamica.daemon.gateway.memory import stream_bytes
 from streamica.daemon.messages import Opening, Progress
+from streamica.engine.conditioning.channels import first_statuses
 from streamica.engine.demixer import Demixer
 from streamica.engine.schedule import check_interval
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
 from streamica.net.publisher import LARGEST_BLOCK_BYTES
 from streamica.records import Block, Event, Model, StreamInfo
+from streamica.records.channels import faults
 from streamica.settings import Settings
 
+_COMMANDED = {"remove", "bads", "frozen"}  # the settings that `ctl` can change
 _MOST_AHEAD_BYTES = 8 * 2**20
 
 
@@ -59,6 +62,8 @@ class Lane:
         self.marker_batch = ""  # the last that came without samples
         self.demixer = Demixer(info, settings.remove)
         self.newest: Model | None = None  # ahead of the demixer's model while its checkpoint is written
+        self.started_from: str | None = None  # tells which --model its models descend from
+        self.event_counts: Counter[str] = Counter()
         self.accounts = Accounts(info)
         self.backlog = Backlog(start, live, self.accounts.dropped)
         self.reserved_bytes = stream_bytes(info, settings)
@@ -148,6 +153,8 @@ class Lane:
             self._settled = max(self._settled, progress.end)
         if not progress.model or (self.newest and progress.model.version <= self.newest.version):
             return None
+        if self.settings.frozen and not progress.frozen:
+            return None
         self.newest = progress.model
         return progress.model
 
@@ -155,20 +162,32 @@ class Lane:
         self.accounts.adopted(self.position)
         return self.demixer.adopt(model)
 
-    def set_remove(self, remove: tuple[int | str, ...]) -> None:
-        self.demixer.set_remove(remove)
-        self.settings = self.settings.model_copy(update={"remove": remove})
+    def change(self, **changes: object) -> None:
+        """Set any of `_COMMANDED`. After an `InputError`, nothing has changed."""
+        settings = Settings.checked(self.settings.model_dump() | changes)
+        first_statuses(self.info, settings.bads)
+        if settings.frozen and not self.newest:
+            raise InputError("the stream has no model to freeze yet. Wait for its first.")
+        if "remove" in changes:
+            self.demixer.set_remove(settings.remove)
+        self.settings = settings
+
+    @property
+    def commanded(self) -> wire.Fields:
+        return self.settings.model_dump(mode="json", include=_COMMANDED)
 
     def checkpoint(self, model: Model) -> Checkpoint:
-        extras = {"remove": list(self.settings.remove), "configured_remove": list(self.configured.remove)}
-        return Checkpoint(self.info, model, extras)
+        configured = self.configured.model_dump(mode="json", include=_COMMANDED)
+        extras = self.commanded | {f"configured_{key}": value for key, value in configured.items()}
+        return Checkpoint(self.info, model, extras | {"started_from": self.started_from})
 
     def resume(self, kept: Checkpoint) -> None:
-        """What `ctl` asked for stands until the configuration's own list changes."""
-        self.newest = kept.model
-        if kept.extras.get("configured_remove") == list(self.configured.remove):
-            with contextlib.suppress(InputError):
-                self.set_remove(tuple(kept.extras["remove"]))
+        """What `ctl` asked for stands until the configuration's own value changes."""
+        self.newest, self.started_from = kept.model, kept.extras.get("started_from")
+        for key, value in self.commanded.items():
+            if kept.extras.get(f"configured_{key}") == value:
+                with contextlib.suppress(InputError):
+                    self.change(**{key: kept.extras[key]})
 
     def status(self) -> wire.Fields:
         model = self.demixer.model
@@ -180,7 +199,10 @@ class Lane:
             "unrecorded_samples": self.unrecorded,
             "model_version": model.version if model else None,
             "model_state": model.state if model else None,
-            "remove": self.settings.remove,
+            "quality_db": float(np.median(model.quality_db)) if model else None,
+            "channel_faults": faults(model.channels, model.channel_status) if model else {},
+            "events": dict(self.event_counts),
+            **self.commanded,
             "removed": self.demixer.removed,
             "altered_db": self.demixer.altered_db,
             **self.accounts.report(self.position, self.backlog.lag_s),

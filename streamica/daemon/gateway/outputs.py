@@ -114,6 +114,7 @@ class Outputs:
     def tell(self, lane: Lane, events: Iterable[Event]) -> None:
         """Announce a stream's events, and record them."""
         for event in events:
+            lane.event_counts[event.kind] += 1
             self.announce(lane.name, event)
             if self.recorder:
                 self.recorder.write_event(lane.name, event)

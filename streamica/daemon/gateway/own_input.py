@@ -118,7 +118,14 @@ class OwnInput:
             return pipe.open_pipe(self._input, request)
         match self._input.partition(":"):
             case "lsl", _, name:
-                return open_lsl(name, request.channels, request.sample_rate, self._stop, self._config.markers)
+                return open_lsl(
+                    name,
+                    request.channels,
+                    request.sample_rate,
+                    self._stop,
+                    self._config.markers,
+                    names=request.names,
+                )
             case "sub", _, address:
                 return open_publisher(address, request)
             case "brainflow", _, address:

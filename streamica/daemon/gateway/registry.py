@@ -1,16 +1,19 @@
 """The gateway's open streams: how they open, take turns, get their models and close."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from streamica import wire
 from streamica.artefacts.removal import Removal
 from streamica.daemon.config import Config
 from streamica.daemon.gateway import memory
+from streamica.daemon.gateway.given_model import GivenModel
 from streamica.daemon.gateway.lane import Lane
 from streamica.daemon.gateway.last_models import LastModels
 from streamica.daemon.gateway.outputs import Outputs
 from streamica.daemon.messages import Progress
+from streamica.engine.conditioning.channels import first_statuses
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
 from streamica.net.link import Host
@@ -30,6 +33,7 @@ class Registry:
 
     def __init__(self, config: Config, outputs: Outputs, last_models: LastModels, moments: Host) -> None:
         self._limits = config.limits
+        self._given = GivenModel(config.model, config.stream) if config.model else None
         self._outputs, self._last_models, self._moments = outputs, last_models, moments
         self._lanes: dict[str, Lane] = {}
         self._resting: dict[str, Lane] = {}  # longest first
@@ -63,6 +67,7 @@ class Registry:
     def open(self, info: StreamInfo, settings: Settings, live: bool, origin: str, start: int = 0) -> Lane:
         """Open a lane, in place of any of that name. After an `InputError`, nothing has changed."""
         self._admit(info, settings)
+        given, differences = self._given.for_stream(info, settings, start) if self._given else (None, [])
         if replaced := self._lanes.get(info.name):
             replaced.may_return = False
             self._close(replaced)
@@ -70,6 +75,8 @@ class Registry:
         if before and (before.origin, before.info) == (origin, info):
             start = max(start, before.position)
         kept, events = self._last_models.recall(info)
+        if settings.frozen and not (kept or given):
+            raise InputError("a frozen stream needs a model. Give one with --model or --state.")
         start = max(start, self._outputs.begin(info, origin))
         lane = self._woken(info, settings, live, origin, start) or Lane(info, settings, live, origin, start)
         self._lanes[info.name] = lane
@@ -78,6 +85,13 @@ class Registry:
         self._outputs.tell(lane, [Event("stream_opened", start, summary), *events])
         if lane.newest:
             self._outputs.publish_model(lane)
+        elif given and not (kept and kept.extras.get("started_from") == given.extras["started_from"]):
+            version = max(lane.last_version, kept.model.version if kept else 0) + 1
+            model = replace(given.model, version=version, valid_from=start)
+            lane.resume(replace(given, model=model))
+            self._outputs.tell(lane, [Event("model_loaded", start, "started from the given model")])
+            self._adopt(lane, model, differences)
+            self._save_and_adopt(lane, model)
         elif kept:
             lane.resume(kept)
             self._outputs.tell(lane, [Event("resumed", start, f"resumed with model {kept.model.version}")])
@@ -109,6 +123,7 @@ class Registry:
     def _admit(self, info: StreamInfo, settings: Settings) -> None:
         wire.check_name(info.name)
         Removal.parse(info, settings.remove)
+        first_statuses(info, settings.bads)
         needed, limits = memory.stream_bytes(info, settings), self._limits
         others = [lane.reserved_bytes for lane in self if lane.name != info.name]
         if len(info.channels) > limits.channels:
@@ -234,12 +249,15 @@ class Registry:
                     self._save_and_adopt(lane, model)
                 self._queue(lane)
 
-    def set_remove(self, lane: Lane, remove: tuple[int | str, ...]) -> None:
-        lane.set_remove(remove)
+    def change(self, lane: Lane, event: Event, **changes: object) -> None:
+        """Carry out a command, and tell of it unless all stays as it is."""
+        before = lane.settings
+        lane.change(**changes)
+        if lane.settings == before:
+            return
         self._send_opening(lane)
         self._outputs.record_model(lane)
-        listed = ", ".join(map(str, remove)) or "nothing"
-        self._outputs.tell(lane, [Event("remove_changed", lane.position, f"asked to remove {listed}")])
+        self._outputs.tell(lane, [event])
         if lane.newest:
             self._save_and_adopt(lane, lane.newest)
 

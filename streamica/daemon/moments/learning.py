@@ -41,6 +41,7 @@ class Learning:
         self._refit_samples = check_interval(info, settings) * checks_per_refit(info, settings)
         self._received = self._end = opening.start
         self._faults = Tally()
+        self._overtaken = False  # the solve in flight began before a freeze
 
     @property
     def wants_solver(self) -> bool:
@@ -77,8 +78,13 @@ class Learning:
 
     def _reopen(self, opening: Opening) -> Progress:
         """Answer with whatever the gateway may have missed."""
-        if opening.settings.remove != self.opening.settings.remove:
-            self._learner.set_remove(opening.settings.remove)
+        if opening.settings.frozen > self.opening.settings.frozen and opening.model and self.model:
+            # What is frozen is the gateway's model, even if newer ones are on their way there.
+            self.model = replace(opening.model, version=self.model.version)
+            self._learner.adopt(self.model)
+            self._overtaken = self.solving
+        if opening.settings != self.opening.settings:
+            self._learner.configure(opening.settings)
         self.opening = opening
         behind = self.model and (not opening.model or opening.model.version < self.model.version)
         return self._progress(model=self.model if behind else None)
@@ -97,7 +103,8 @@ class Learning:
             self.solving = self.snapshot is not None
 
     def _take_solution(self, solution: Solution, solve_s: float) -> Progress:
-        self.solving = False
+        solution = Solution(None) if self._overtaken else solution
+        self.solving = self._overtaken = False
         if model := solution.model:
             if model.version <= self.opening.last_version:
                 model = replace(model, version=self.opening.last_version + 1)
@@ -120,4 +127,5 @@ class Learning:
         refits_skipped: int = 0,
     ) -> Progress:
         settled = not self._learner.due and not self.solving
-        return Progress(self.opening.run, self._end, settled, tuple(events), model, solve_s, refits_skipped)
+        run, frozen = self.opening.run, self.opening.settings.frozen
+        return Progress(run, self._end, settled, tuple(events), model, solve_s, refits_skipped, frozen=frozen)
