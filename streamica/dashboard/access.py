@@ -1,4 +1,4 @@
-"""Who may read the page: this machine, or whoever has the token."""
+"""Who may use the page: this machine, or whoever has the token."""
 
 import hmac
 import ipaddress

@@ -9,15 +9,19 @@ from functools import partial
 from pathlib import Path
 
 from streamica.dashboard.traces import History
-from streamica.errors import ProtocolError
+from streamica.errors import ProtocolError, StreamicaError
+from streamica.net import sockets
+from streamica.net.commands import send_command
 from streamica.net.subscriber import SAMPLE_KINDS, Message, Subscriber
-from streamica.records import Event, Model, StreamInfo
+from streamica.records import Event, Marker, Model, StreamInfo
 from streamica.wire import Fields
 
 _STATUS_EXPIRES_S = 5.0
 _WATCH_EXPIRES_S = 15.0
 _MOST_WATCHES = 8
 _MOST_EVENTS = 5000
+_MOST_MARKERS = 2000
+_MOST_NAMES = 10_000
 _POLL_S = 0.2
 
 _log = logging.getLogger(__name__)
@@ -27,6 +31,7 @@ class _Listener:
     """Hands one subscriber's messages to `take`, on a thread and under `lock`, until it is stopped."""
 
     def __init__(self, subscribe: Callable[[], Subscriber], take: Callable[[Message], None]) -> None:
+        self.finished = False  # the last that was heard is that a replay is over
         self.lock = threading.Lock()
         self.stopped = threading.Event()
         self._subscribe, self._take = subscribe, take
@@ -37,8 +42,11 @@ class _Listener:
             try:
                 if message := subscriber.receive(_POLL_S):
                     with self.lock:
+                        self.finished = False
                         self._take(message)
-                elif subscriber.finished and not self.stopped.wait(_POLL_S):  # another replay may follow
+                elif subscriber.finished:
+                    self.finished = True
+                    self.stopped.wait(_POLL_S)  # another replay may follow
                     subscriber.close()
                     subscriber = self._subscribe()
             except ProtocolError as error:
@@ -53,20 +61,25 @@ class Watch:
         self.info: StreamInfo | None = None
         self.model: Model | None = None
         self.histories: dict[str, History] = {}
-        self.removed: tuple[int, ...] = ()
+        self.markers: deque[Marker] = deque(maxlen=_MOST_MARKERS)
+        self.status: Fields = {}  # the stream's own
         self.last_read = time.monotonic()
-        kinds = ("stream", "model", *SAMPLE_KINDS)
+        kinds = ("stream", "model", "marker", *SAMPLE_KINDS)
         self.listener = _Listener(partial(subscribe, kinds=kinds, stream=name), self._take)
 
     def _take(self, message: Message) -> None:
         if message.kind == "stream" and message.value != self.info:
             self.info, self.model = message.value, None
             self.histories = {kind: History(message.value) for kind in SAMPLE_KINDS}
+            self.markers.clear()
+        elif message.kind == "marker":
+            self.markers.append(message.value)
         elif self.info and message.kind == "model" and message.value.channels == self.info.channels:
             self.model = message.value
         elif history := self.histories.get(message.kind):
+            if message.kind == "cleaned" and message.value.start < history.end:  # the indices begin again
+                self.markers = deque(message.value.markers, _MOST_MARKERS)
             history.add(message.value, message.fields.get("ids") if message.kind == "sources" else None)
-            self.removed = tuple(message.fields.get("removed", self.removed))
 
 
 class Feed:
@@ -74,8 +87,10 @@ class Feed:
 
     def __init__(self, publish: str, publish_samples: str | None, key: Path | None) -> None:
         self._subscribe = partial(Subscriber, publish, publish_samples, key=key)
+        self._publish, self._key = publish, key
         self._status: Fields | None = None
-        self._status_time = 0.0
+        self._status_time = time.monotonic()
+        self._seen: dict[str, None] = {}  # the names of streams, least recent first
         self._events: deque[tuple[str, Event]] = deque(maxlen=_MOST_EVENTS)
         self._watches: dict[str, Watch] = {}  # least recently read first
         self._listener = _Listener(partial(self._subscribe, kinds=("status", "event")), self._take)
@@ -85,6 +100,38 @@ class Feed:
         """None once the gateway has stopped reporting."""
         return self._status if time.monotonic() - self._status_time < _STATUS_EXPIRES_S else None
 
+    @property
+    def is_connecting(self) -> bool:
+        return self._status is None and time.monotonic() - self._status_time < _STATUS_EXPIRES_S
+
+    @property
+    def finished(self) -> bool:
+        return self._listener.finished
+
+    @property
+    def control(self) -> str | None:
+        """Where the daemon takes commands."""
+        return sockets.beside(self._publish, self._status["endpoints"]["control"]) if self._status else None
+
+    @property
+    def is_open_to_all(self) -> bool:
+        """Whether anyone on this machine can use `streamica ctl`, with no key or file's permission."""
+        return self._key is None and all(
+            e.startswith("tcp:") for e in (self.control or "tcp:", self._publish)
+        )
+
+    def has_seen(self, name: str) -> bool:
+        return name in self._seen
+
+    def command(self, kind: str, stream: str, entries: list[int | str]) -> Fields:
+        """As `streamica ctl` sends it. It waits for the answer, so call it on a thread."""
+        if not (self.control and (status := self.status)):
+            raise StreamicaError("the gateway is not reporting. Try again when it is back.")
+        done = send_command(self.control, kind, stream, entries, self._key)
+        if known := status["streams"].get(stream):  # the next status may be a second away
+            known |= {key: done[key] for key in done.keys() & known.keys()}
+        return done
+
     def events(self, name: str) -> list[Event]:
         """The stream's events and the daemon's own, latest first."""
         with self._listener.lock:
@@ -92,11 +139,14 @@ class Feed:
 
     def watch(self, name: str) -> Watch | None:
         """None if the daemon has no such stream."""
-        if not self._status or name not in self._status["streams"]:
+        status = self._status
+        if not status or name not in status["streams"]:
+            if ended := self._watches.pop(name, None):  # nothing of it is to be shown if the name returns
+                ended.listener.stopped.set()
             return None
         watch = self._watches.pop(name) if name in self._watches else Watch(self._subscribe, name)
         self._watches[name] = watch
-        watch.last_read = time.monotonic()
+        watch.last_read, watch.status = time.monotonic(), status["streams"][name]
         self.drop_unread()
         return watch
 
@@ -114,3 +164,7 @@ class Feed:
             self._status, self._status_time = message.value, time.monotonic()
         else:
             self._events.append((message.stream, message.value))
+        for name in message.value["streams"] if message.kind == "status" else [message.stream]:
+            self._seen[name] = self._seen.pop(name, None)
+        while len(self._seen) > _MOST_NAMES:
+            del self._seen[next(iter(self._seen))]

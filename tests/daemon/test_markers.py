@@ -95,7 +95,7 @@ def test_play_sends_a_files_trigger_annotations_and_positions(daemon, tmp_path):
     out = mne.io.read_raw(tmp_path / "out_raw.fif", verbose="error")
     np.testing.assert_array_equal(mne.find_events(out, verbose="error"), [[100, 0, 3], [700, 0, 255]])
     assert [tuple(note.values())[:3] for note in out.annotations] == [(1, 0, "go"), (7.5, 0.5, "stop")]
-    assert {name: tuple(at) for name, at in out.get_montage().get_positions()["ch_pos"].items()} == places
+    np.testing.assert_array_equal([ch["loc"][:3] for ch in out.info["chs"][:3]], list(places.values()))
 
 
 def test_markers_come_once_across_a_killed_gateway(daemon):

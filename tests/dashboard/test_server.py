@@ -19,8 +19,8 @@ from streamica.dashboard.server import serve
 from streamica.errors import InputError
 from streamica.net import sockets
 
-TOKEN = "0123456789abcdef"
-PATHS = ["/", "/page.js", "/api/overview", "/api/traces", "/metrics", "/health"]
+TOKEN = "0123456789+abcdef"
+PATHS = ["/", "/page.js", "/api/overview", "/api/traces", "/api/component", "/metrics", "/health"]
 
 
 @pytest.fixture
@@ -43,9 +43,9 @@ def served(gateway, token_file=None):
         publish = gateway.last_endpoint.decode()
         serving = thread.submit(serve, "127.0.0.1:0", publish, None, None, token_file, urls.put, stop)
 
-        def ask(path, method="GET", **headers):
+        def ask(path, method="GET", body=None, **headers):
             with closing(HTTPConnection(ask.address, timeout=60)) as connection:
-                connection.request(method, path, headers=headers)
+                connection.request(method, path, body, headers)
                 answer = connection.getresponse()
                 answer.body = answer.read().decode()
                 return answer
@@ -69,18 +69,43 @@ def test_other_sites_get_nothing(gateway):
                 assert ask(path, Origin=origin).status == 403
 
 
-def test_it_is_read_only_and_serves_only_its_own_files(gateway):
+def test_it_serves_only_its_own_files(gateway):
     with served(gateway) as ask:
         assert {ask(path, method).status for path in PATHS for method in ("POST", "PUT", "DELETE")} == {405}
         assert {ask(path).status for path in ("/../server.py", "/%2e%2e/server.py")} <= {403, 404}
         assert ask("/api/traces?channel_page=x").status == 400
 
 
+def test_a_command_needs_the_token_this_origin_and_json(gateway, token_file):
+    def post(body='{"stream": "s", "kind": "freeze"}', **headers):
+        usual = {"Content-Type": "application/json", "Authorization": f"Bearer {TOKEN}"}
+        return ask("/api/command", "POST", body, **usual | headers).status
+
+    with served(gateway, token_file) as ask:
+        assert post() == 503  # let through, to a gateway that says nothing
+        assert post(Authorization="") == 401
+        assert post(Origin="http://127.0.0.1:1") == post(Host="example.org") == 403
+        assert post(**{"Content-Type": "text/plain"}) == 415
+        assert post("[") == post('{"stream": "", "kind": "save"}') == post('{"stream": "s"}') == 400
+        assert ask("/api/command", Authorization=f"Bearer {TOKEN}").status == 405
+
+
+def test_the_page_opens_no_way_round_a_socket_files_permissions(tmp_path):
+    with sockets.create(zmq.PUB) as gateway:
+        gateway.bind(f"ipc://{tmp_path}/publish")
+        with served(gateway) as ask:
+            answer = ask("/api/command", "POST", "{}", **{"Content-Type": "application/json"})
+            assert answer.status == 403 and "--token-file" in answer.body
+            assert json.loads(ask("/api/overview").body)["read_only"] == answer.body.strip()
+
+
 def test_a_token_guards_every_path(gateway, token_file):
     with served(gateway, token_file) as ask:
-        login = ask(f"/?token={TOKEN}")
-        assert (login.status, login.headers["Location"]) == (302, "/")
-        cookie = login.headers["Set-Cookie"].partition(";")[0]
+        for path in ("/", "/index.html"):
+            login = ask(f"{path}?token={TOKEN}")
+            assert (login.status, login.headers["Location"]) == (302, "/")
+            cookie = login.headers["Set-Cookie"].partition(";")[0]
+        assert "needs its token" in ask("/").body and "wrong" in ask("/?token=x", Cookie=cookie).body
         for path in PATHS:
             assert ask(path).status == ask(f"{path}?token=wr%C3%B6ng").status == 401
             assert ask(path, Authorization=f"Bearer {TOKEN[:-1]}").status == 401

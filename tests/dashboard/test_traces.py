@@ -1,6 +1,6 @@
 import numpy as np
 
-from streamica.dashboard.traces import History, baseline_and_spread
+from streamica.dashboard.traces import History, centre_and_spread, spectrum_db
 from streamica.records import Block, StreamInfo
 
 
@@ -39,9 +39,18 @@ def test_a_source_keeps_its_trace_when_rows_move():
     np.testing.assert_array_equal(ring.thinned([2, 3], 2)[-2:], [[20, np.nan], [21, 31]])
 
 
-def test_offset_drift_and_a_spike_do_not_set_the_scale():
+def test_an_offset_and_a_spike_do_not_set_the_scale_but_a_triggers_pulse_does():
     noise = np.random.default_rng(0).normal(size=1000)
-    points = np.column_stack([noise, noise + 6e4 + np.arange(1000) / 10, np.full(1000, np.nan)])
-    points[500, 1] = 1e7
-    _, spread = baseline_and_spread(points)
-    np.testing.assert_allclose(spread, [5.2, 5.2, np.nan], rtol=0.3)
+    points = np.column_stack([noise, noise + 6e4, np.zeros(1000), np.ones(1000), np.full(1000, np.nan)])
+    points[500, 1:3] = 1e7, 8
+    centre, spread = centre_and_spread(points)
+    np.testing.assert_allclose(centre, [0, 6e4, 4, 1, np.nan], atol=0.5)
+    np.testing.assert_allclose(spread, [5.2, 5.2, 8, np.nan, np.nan], rtol=0.2)
+
+
+def test_a_spectrum_shows_a_tone_through_missing_samples():
+    samples = 500 + np.sin(2 * np.pi * 0.05 * np.arange(2000))
+    samples[:700] = samples[::97] = np.nan
+    cycles, power_db = spectrum_db(samples)
+    assert cycles[power_db.argmax()] == 0.05 and np.median(power_db) < -30
+    assert not len(spectrum_db(np.full(200, np.nan))[0]) and not len(spectrum_db(np.ones(200))[0])

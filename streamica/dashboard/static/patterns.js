@@ -1,25 +1,24 @@
 import { colour, element, unpack } from "./shared.js";
 
-const SIZE = 144; // canvas pixels: twice the size on the page
+const SIZE = 144; // of the drawing, which the canvas scales
 const RADIUS = 60;
 // From the most negative value to the most positive.
 const RAMP = [[190, 226, 255], [62, 132, 240], [24, 35, 58], [232, 102, 66], [255, 226, 170]];
 
-/** A card for each component: a scalp map, or a bar for each channel where positions are unknown. */
-export function componentCard(component, model) {
-  const canvas = element("canvas", { width: SIZE, height: SIZE });
-  const values = Array.from(unpack(component.pattern), (value) => value / model.steps);
-  (model.map_pixels ? drawScalp : drawBars)(canvas.getContext("2d"), values, model.map_pixels);
-  return element(
-    "li",
-    {
-      className: component.removed ? "removed" : "",
-      title: `Strongest at ${component.strongest}${component.removed ? "; being removed" : ""}`,
-    },
-    canvas,
-    element("b", {}, [`IC ${component.id}`, component.label].filter(Boolean).join(" · ")),
-    element("small", {}, `${Math.round(component.quality_db)} dB`),
-  );
+/** A component's scalp map, or else a named bar for each of its channels. `short` maps names to labels. */
+export function patternPicture({ scalp, weights }, short, pixels = SIZE) {
+  if (!scalp) return element("span", { className: "weights" }, ...weights.flatMap((weight) => bar(weight, short)));
+  const canvas = element("canvas", { width: pixels, height: pixels });
+  const context = canvas.getContext("2d");
+  context.scale(pixels / SIZE, pixels / SIZE);
+  drawScalp(context, Array.from(unpack(scalp.packed), (value) => value / scalp.steps), scalp.pixels);
+  return canvas;
+}
+
+function bar([name, weight], short) {
+  const length = element("i", { className: weight < 0 ? "negative" : "" });
+  length.style.width = `${50 * Math.abs(weight)}%`;
+  return [element("small", { title: name }, short.get(name) ?? name), element("span", { title: weight.toFixed(2) }, length)];
 }
 
 function shade(value) {
@@ -45,15 +44,4 @@ function drawScalp(context, values, pixels) {
   Object.assign(context, { strokeStyle: colour("quiet"), lineWidth: 2, lineJoin: "round" });
   context.stroke(head);
   context.stroke(noseAndEars);
-}
-
-function drawBars(context, values) {
-  const width = (2 * RADIUS) / values.length;
-  context.translate(SIZE / 2 - RADIUS, SIZE / 2);
-  context.fillStyle = colour("quiet");
-  context.fillRect(0, -0.5, 2 * RADIUS, 1);
-  values.forEach((value, channel) => {
-    context.fillStyle = `rgb(${shade(0.55 * Math.sign(value)).join(" ")})`;
-    context.fillRect((channel + 0.1) * width, 0, 0.8 * width, -value * RADIUS);
-  });
 }

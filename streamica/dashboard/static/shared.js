@@ -1,4 +1,8 @@
 export const NO_SAMPLE = -32768;
+export const NAME_LENGTH = 20;
+
+export const $ = (selector) => document.querySelector(selector);
+export const words = (name) => name.replaceAll("_", " ");
 
 /** An element. Strings among `children` become text, never markup. */
 export function element(tag, properties = {}, ...children) {
@@ -14,6 +18,43 @@ export function fill(list, items, build) {
   const key = JSON.stringify(items);
   if (shown.get(list) !== key) list.replaceChildren(...items.map(build));
   shown.set(list, key);
+}
+
+/**
+ * A list of buttons, one for each {key, press, title, className, pressed} with the children that `content` gives.
+ * A key keeps its button, so that an update cannot swallow a click or take the focus.
+ */
+export function fillButtons(list, items, content) {
+  const present = new Map(Array.from(list.children, (row) => [row.dataset.key, row]));
+  const rows = items.map((item) => {
+    const row = present.get(String(item.key)) ?? element("li", {}, element("button"));
+    row.dataset.key = item.key;
+    row.className = item.className ?? "";
+    Object.assign(row.firstChild, { title: item.title ?? "", onclick: item.press, ariaPressed: item.pressed ?? null });
+    fill(row.firstChild, [item], () => element("span", {}, ...content(item)));
+    return row;
+  });
+  if (rows.length !== present.size || rows.some((row, i) => row !== list.children[i])) list.replaceChildren(...rows);
+}
+
+/**
+ * A map from each name to a label of about `most` characters at most. A long name keeps its first word, and those in which it
+ * differs from the others that begin so: "Building…east…2…".
+ */
+export function shortened(names, most) {
+  const split = names.map((name) => name.match(/\p{Lu}*\p{Ll}+|\p{Lu}+|\d+|[^]/gu) ?? [""]);
+  const shared = new Map(); // by first word, those that all such names have in the same place
+  for (const parts of split) shared.set(parts[0], (shared.get(parts[0]) ?? parts).map((part, i) => (part === parts[i] ? part : null)));
+  const cut = (text) => (text.length <= most ? text : `${text.slice(0, (most - 1) >> 1)}…${text.slice(-(most >> 1))}`);
+  const taken = new Set();
+  return new Map(names.map((name, number) => {
+    const common = shared.get(split[number][0]);
+    const own = split[number].map((part, i) => (i && part === common[i] ? "…" : part)).join("").replace(/…+/g, "…");
+    let label = name.length <= most ? name : cut(common.includes(null) ? own : name);
+    if (taken.has(label)) label = `${label} #${number + 1}`;
+    taken.add(label);
+    return [name, label];
+  }));
 }
 
 export function colour(name) {
