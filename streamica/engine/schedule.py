@@ -46,7 +46,7 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
     if settings.window_s is None:
         # 25 n² samples is the field's rule. Few channels still gain from two minutes, which outlast pauses.
         two_minutes = min(max(round(120 * info.sample_rate), 2_000), max(120_000, _AMPLE_BYTES // row_bytes))
-        if settings.solver == "labica":  # far fewer samples fix a bound, and every refit reads them all
+        if settings.solver == "labica":  # far fewer samples fix a bound
             return max(5_000, 100 * channels)
         return min(max(25 * channels**2, two_minutes), _DEFAULT_WINDOW_BYTES // row_bytes)
     length = settings.window_s * info.sample_rate

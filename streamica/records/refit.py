@@ -10,8 +10,9 @@ from streamica.records.model import Model
 from streamica.records.stream import Event, StreamInfo
 from streamica.settings import Settings
 
-# How the next model is found: not at all; by a full solve; or by one step from the likelihood's sums or on M.
-Route = Literal["hold", "samples", "likelihood", "moments"]
+# How the next model is found: not at all; by a full solve; or by one step from the likelihood's sums, on M,
+# or against LABICA's bounds.
+Route = Literal["hold", "samples", "likelihood", "moments", "bounds"]
 
 
 class _Contiguous:
@@ -102,6 +103,7 @@ class Snapshot:
     samples: WindowSamples | None = None
     likelihood: LikelihoodSums | None = None
     moments: MomentSums | None = None
+    bound_step: np.ndarray | None = None  # (k, k): the previous standardised rows gain `bound_step @ rows`
     recent: np.ndarray | None = None  # the latest conditioned samples, when labelling asks for them
     channel_status: tuple[ChannelStatus, ...] = ()
     frozen: Model | None = None  # to be held in place of the previous model, in a state of its own

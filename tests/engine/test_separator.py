@@ -46,7 +46,7 @@ def test_ill_conditioned_offset_mixture_with_a_spike_separates():
         (8, "laplace", {"refine": False, "contrast": "massfoc"}, "moments", 23),
         (40, "laplace", {}, "likelihood", 24),
         (80, "laplace", {"refine": False, "refit_s": 20}, "samples", 16),
-        (8, "uniform", {"solver": "labica"}, "samples", 40),
+        (8, "uniform", {"solver": "labica"}, "bounds", 40),
         (8, "laplace", {"window_s": 10, "refit_s": 0.1}, "likelihood", 22),
     ],
 )

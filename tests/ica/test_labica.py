@@ -4,7 +4,8 @@ from sklearn.decomposition import FastICA
 
 from benchmarks.papers.figure4 import figure4
 from benchmarks.papers.problems import FOUND_DB, heartbeat, problem
-from streamica import simulate
+from streamica import Separator, simulate
+from streamica.engine.refit.solver import solve
 from streamica.errors import InputError
 from streamica.ica.labica.fit import fit_labica
 from streamica.ica.labica.paper import paper_q
@@ -115,6 +116,46 @@ def test_a_start_on_a_sum_of_sparse_sources_is_given_up():
     samples, mixing = mixed(sparse(np.random.default_rng(8), (3000, 2)))
     start = np.array([[1, 0.28], [0, 1]]) @ np.linalg.inv(mixing)
     assert matched_sir_db(fit_labica(samples, start=start).unmixing @ mixing).min() > 80
+
+
+def streamed(monkeypatch, samples):
+    """Each second's route and unmixing, at 250 Hz."""
+    separator, routes, unmixings = Separator(samples.shape[1], 250, solver="labica"), [], []
+    monkeypatch.setattr(
+        "streamica.engine.separator.solve", lambda snapshot: routes.append(snapshot.route) or solve(snapshot)
+    )
+    for second in np.split(samples, len(samples) // 250):
+        separator.push(second)
+        unmixings.append(separator.model.unmixing)
+    return routes, unmixings
+
+
+@pytest.mark.parametrize("snr_db", [np.inf, 50, 30])
+def test_tracked_refits_separate_as_well_as_fits_of_the_window(monkeypatch, snr_db):
+    samples, mixing = problem(12, count=10, length=17_500, snr_db=snr_db)
+    routes, unmixings = streamed(monkeypatch, samples)
+    assert routes[30:].count("bounds") >= 35
+    gains = [
+        matched_sir_db(unmixings[end - 1] @ mixing)
+        - matched_sir_db(fit_labica(samples[250 * end - 5000 : 250 * end]).unmixing @ mixing)
+        for end in range(30, 71, 5)
+    ]
+    assert np.mean(gains, axis=0).min() > -3
+    assert np.mean(gains) > -0.5
+
+
+def test_tracked_refits_bring_the_rows_nearer_as_the_window_grows(monkeypatch):
+    samples, mixing = mixed(np.random.default_rng(13).uniform(size=(3750, 16)))
+    routes, unmixings = streamed(monkeypatch, samples)
+    last_full = len(routes) - 1 - routes[::-1].index("samples")
+    assert sir_db(unmixings[-1] @ mixing) > sir_db(unmixings[last_full] @ mixing) + 2
+
+
+def test_a_change_too_slight_to_be_told_still_brings_a_full_solve(monkeypatch):
+    sources = np.random.default_rng(14).uniform(-1, 1, (10_000, 6))
+    assert "samples" not in streamed(monkeypatch, mixed(sources)[0])[0][34:]
+    sources[8500:, 0] += 0.1 * sources[8500:, 1]
+    assert "samples" in streamed(monkeypatch, mixed(sources)[0])[0][34:]
 
 
 def test_the_foetal_heart_is_told_from_the_mothers(data):

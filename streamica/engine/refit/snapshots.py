@@ -8,6 +8,7 @@ from streamica.engine.conditioning.conditioner import Conditioner
 from streamica.engine.refit.policy import RefitPolicy
 from streamica.engine.refit.restart import Restart
 from streamica.engine.schedule import keeps_sample_matrix
+from streamica.engine.window.bounds import BoundTracker
 from streamica.engine.window.likelihood import SlidingLikelihood
 from streamica.engine.window.moments import SlidingMoments
 from streamica.engine.window.resting import RestingSources
@@ -40,6 +41,7 @@ class Statistics:
         self._whitening = SlidingWhitening(window, conditioner, settings)
         self._moments = SlidingMoments(window, settings.refine)
         self._likelihood: SlidingLikelihood | None = None
+        self._bounds = BoundTracker(window)
         self._resting = RestingSources(window)
         self._restart = Restart(restored) if restored else None
         self._used = np.ones(0, bool)
@@ -104,6 +106,9 @@ class Statistics:
             return restart.filled(self._by_likelihood(blank, summary, centre, review=False))
         self._restart = None
         settings, policy = self._settings, self._policy
+        by_bounds = self.fitted and settings.solver == "labica" and settings.refine
+        if model and by_bounds and (step := self._bounds.step(model, centre, covariance)) is not None:
+            return replace(blank, route="bounds", window=summary, bound_step=step)
         if (
             model
             and self.fitted
@@ -143,6 +148,7 @@ class Statistics:
         whitening = self._whiten(recount=True)
         signals, indices = self._window.whitened(whitening)
         self._policy.note_full_solve()
+        self._bounds.note_full_solve()
         moments = None
         if self._settings.solver == "jacobi":
             self._frame = (

@@ -81,7 +81,7 @@ def solve(snapshot: Snapshot, max_steps: int | None = None) -> Solution:
 def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int | None) -> Model:
     previous, tracked = snapshot.previous, snapshot.route != "samples"
     if previous and tracked:
-        step = _by_likelihood if snapshot.route == "likelihood" else _by_moments
+        step = {"likelihood": _by_likelihood, "moments": _by_moments, "bounds": _by_bounds}[snapshot.route]
         answer = step(snapshot, window, previous)
     else:
         answer = _by_samples(snapshot, max_steps)
@@ -172,6 +172,13 @@ def _by_samples(snapshot: Snapshot, max_steps: int | None) -> _Answer:
             contest,
         )
     return _Answer(fit.unmixing, fit.quality, fit.interference, fit.scores, fit.dispersion)
+
+
+def _by_bounds(snapshot: Snapshot, window: WindowSummary, previous: Model) -> _Answer:
+    """One step of LABICA, which is too small to change the quality."""
+    assert snapshot.bound_step is not None and previous.resume.interference
+    before = previous.standardised.unmixing
+    return _Answer(before + snapshot.bound_step.dot(before), None, previous.resume.interference)
 
 
 def _by_moments(snapshot: Snapshot, window: WindowSummary, previous: Model) -> _Answer:

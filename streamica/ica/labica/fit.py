@@ -8,7 +8,7 @@ import numpy as np
 from streamica.errors import InputError
 from streamica.ica.fit import Fit, starting_rotation
 from streamica.ica.labica.paper import LAST_ANGLE, deflate, paper_q
-from streamica.ica.labica.polish import TOLERANCE, information_of
+from streamica.ica.labica.polish import TOLERANCE, information_of, least_q_for
 from streamica.ica.labica.search import skewness
 from streamica.ica.labica.stages import is_correlated, separate
 from streamica.ica.matching import match
@@ -26,7 +26,6 @@ from streamica.records.solver_state import Interference
 
 _MAX_STEPS = 100
 _MAX_PAPER_STEPS = 1000
-_LEAST_Q = 20
 # The most information that the bounds of Gaussian data show, in units of (k + 5) / samples.
 _CHANCE_INFORMATION = 12.0
 
@@ -87,8 +86,7 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     first = None if start is None else _starting_rows(whitening, start)
     if not plan.refine:
         return _fit_paper(whitening, signals.astype(np.float64, copy=False), plan, first)
-    # Fewer samples than weights could be lined up on any bound.
-    least_q = min(plan.q or max(_LEAST_Q, len(signals)), max(1, signals.shape[1] // 4))
+    least_q = least_q_for(len(signals), signals.shape[1], plan.q)
     polished = separate(signals, first, least_q, plan.two_sided, plan.rng, plan.max_steps or _MAX_STEPS)
     outputs = polished.rows.astype(np.float32) @ signals
     quality = _sampling_db(outputs, polished.information)

@@ -8,6 +8,7 @@ is not there.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from streamica.ica.compiled import kernel
 
 TOLERANCE = 1.0  # of a row's step, as a share of the sampling error that is left in any case
 BOUNDED = 3.0  # information above a Gaussian's; a Laplacian has 1
+_LEAST_Q = 20
 _EXACT = 1e-6  # float32 signals resolve little more
 _HOPELESS = 0.3  # a row with more sampling error than this has nothing to converge to
 
@@ -27,6 +29,19 @@ class Polished:
     information: np.ndarray
     residuals: np.ndarray
     steps: int
+
+
+class Knots(NamedTuple):
+    """Each row's score function, less its linear part, per unit information."""
+
+    shapes: np.ndarray  # float32 (k, 6), as `score` reads them
+    excess: np.ndarray  # the information above a Gaussian's
+    beyond: np.ndarray  # the share of the samples beyond the knot that tells more
+
+
+def least_q_for(count: int, length: int, wanted: int | None = None) -> int:
+    """Fewer samples than weights could be lined up on any bound."""
+    return min(wanted or max(_LEAST_Q, count), max(1, length // 4))
 
 
 def polish(
@@ -53,7 +68,8 @@ def polish(
         # Knots tighten only as fast as the row settles. Else a sparse source that still holds a trace of
         # another would pass for exact, on the samples where both are zero.
         before = excess
-        excess, beyond = _score(outputs, scores, least_q, moved * (4 + 16 * beyond**2))
+        shapes, excess, beyond = knots_of(scores, least_q, moved * (4 + 16 * beyond**2))
+        score(outputs, shapes, scores)
         pull = (scores @ signals.T) * ((1 + excess) / length)[:, None]
         current = rows[free]
         # Newton's step on the likelihood, whose log-determinant has the inverse for its gradient.
@@ -71,22 +87,40 @@ def polish(
 
 def information_of(outputs: np.ndarray, least_q: int) -> np.ndarray:
     """The Fisher information in the bounds of unit-variance float32 `outputs` (k, samples)."""
-    return 1 + _score(outputs, np.sort(outputs, axis=1), least_q, np.zeros(len(outputs)))[0]
+    return 1 + knots_of(np.sort(outputs, axis=1), least_q, np.zeros(len(outputs))).excess
+
+
+def knots_of(ordered: np.ndarray, least_q: int, blur: np.ndarray) -> Knots:
+    """The best knots for sorted float32 outputs (k, samples), whose bounds may be off by `blur`."""
+    knots = Knots(np.empty((len(ordered), 6), np.float32), np.empty(len(ordered)), np.empty(len(ordered)))
+    _place_knots(ordered, least_q, blur, *knots)
+    return knots
+
+
+@kernel
+def score(outputs: np.ndarray, shapes: np.ndarray, scores: np.ndarray) -> None:
+    """Fill `scores` with each row's score function of its `outputs`."""
+    zero = np.float32(0)
+    for row in range(len(outputs)):
+        y, shape, out = outputs[row], shapes[row], scores[row]
+        lower, upper, down, up, linear, offset = shape[0], shape[1], shape[2], shape[3], shape[4], shape[5]
+        for t in range(len(y)):
+            out[t] = down * min(y[t] - lower, zero) + up * max(y[t] - upper, zero) - linear * y[t] - offset
 
 
 @kernel
 def _leave_one_out(outputs: np.ndarray, scores: np.ndarray, leverage: np.ndarray) -> None:
     """Undo each sample's pull on its own output, standardise, and leave a copy in `scores`."""
     for row in range(len(outputs)):
-        y, score, total, power = outputs[row], scores[row], 0.0, 0.0
+        y, pull, total, power = outputs[row], scores[row], 0.0, 0.0
         for t in range(len(y)):
-            y[t] += leverage[t] * score[t]
+            y[t] += leverage[t] * pull[t]
             total, power = total + y[t], power + y[t] * y[t]
         mean = total / len(y)
         shift, scale = np.float32(mean), np.float32(1 / np.sqrt(power / len(y) - mean * mean + 1e-30))
         for t in range(len(y)):
             y[t] = (y[t] - shift) * scale
-            score[t] = y[t]
+            pull[t] = y[t]
 
 
 @kernel
@@ -120,16 +154,19 @@ def _best_knot(ordered: np.ndarray, upper: bool, least_q: int, blur: float) -> t
 
 
 @kernel
-def _score(outputs: np.ndarray, scores: np.ndarray, least_q: int, blur: np.ndarray) -> tuple:
-    """Replace the sorted outputs in `scores` by each row's score, less its linear part, per unit information.
-
-    Returns each row's information above a Gaussian's, and the larger share of its samples beyond a knot.
-    """
-    excess, beyond = np.empty(len(outputs)), np.empty(len(outputs))
-    for row in range(len(outputs)):
-        y, score = outputs[row], scores[row]
-        low, low_share, low_mean, low_linear, low_variance = _best_knot(score, False, least_q, blur[row])
-        high, high_share, high_mean, high_linear, high_variance = _best_knot(score, True, least_q, blur[row])
+def _place_knots(
+    ordered: np.ndarray,
+    least_q: int,
+    blur: np.ndarray,
+    shapes: np.ndarray,
+    excess: np.ndarray,
+    beyond: np.ndarray,
+) -> None:
+    """Choose a knot at each end, and weigh the two by least squares."""
+    for row in range(len(ordered)):
+        y, shape = ordered[row], shapes[row]
+        low, low_share, low_mean, low_linear, low_variance = _best_knot(y, False, least_q, blur[row])
+        high, high_share, high_mean, high_linear, high_variance = _best_knot(y, True, least_q, blur[row])
         low_slope, high_slope = low_share - low_linear, high_share - high_linear
         shared = low_mean * high_mean - low_linear * high_linear
         determinant = low_variance * high_variance - shared * shared
@@ -143,10 +180,6 @@ def _score(outputs: np.ndarray, scores: np.ndarray, least_q: int, blur: np.ndarr
         excess[row] = low_weight * low_slope + high_weight * high_slope + 1e-12
         beyond[row] = low_share if abs(low_weight * low_slope) > abs(high_weight * high_slope) else high_share
         low_weight, high_weight = low_weight / (1 + excess[row]), high_weight / (1 + excess[row])
-        linear = np.float32(low_weight * low_linear + high_weight * high_linear)
-        offset = np.float32(low_weight * low_mean - high_weight * high_mean)
-        lower, upper, zero = np.float32(low), np.float32(-high), np.float32(0)
-        down, up = np.float32(low_weight), np.float32(high_weight)
-        for t in range(len(y)):
-            score[t] = down * min(y[t] - lower, zero) + up * max(y[t] - upper, zero) - linear * y[t] - offset
-    return excess, beyond
+        shape[0], shape[1], shape[2], shape[3] = low, -high, low_weight, high_weight
+        shape[4] = low_weight * low_linear + high_weight * high_linear
+        shape[5] = low_weight * low_mean - high_weight * high_mean

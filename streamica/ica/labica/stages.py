@@ -35,7 +35,7 @@ def separate(
     if start is None or len(lost) > 1:
         rows = _find(signals, rows, lost, least_q, two_sided, rng, cold=start is None)
         polished = polish(signals, rows, everything, least_q, max_steps)
-    blurred = np.flatnonzero(~_is_sharp(polished, length, least_q))
+    blurred = np.flatnonzero(~is_sharp(polished, length, least_q))
     if not len(blurred):
         return polished
     polished.rows[blurred] = rows[blurred]
@@ -107,7 +107,7 @@ def _is_distinct(polished: Polished, free: np.ndarray, length: int) -> np.ndarra
     return ~(alike & (information > polished.information[:, None])).any(axis=1)
 
 
-def _is_sharp(polished: Polished, length: int, least_q: int) -> np.ndarray:
+def is_sharp(polished: Polished, length: int, least_q: int) -> np.ndarray:
     """Which rows their bounds determine better than an orthogonal fit to the bulk would."""
     excess = polished.information - 1
     # A clean bound shows an excess of about samples / 4k, being blurred only by the row's own error.
