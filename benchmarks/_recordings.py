@@ -14,6 +14,7 @@ from streamica.montage import positions
 from streamica.records import StreamInfo
 
 START_S = 30  # not scored
+_SCENE_S = 100
 _MOTOR = ("Fp1. Fp2.", "O1.. O2.. Pz..", 1)
 _RUNS = "S001R03 S001R04 S001R05 S001R06 S001R01 S006R03 S006R04 S004R06 S004R10 S008R03 S008R04"
 # File, channels at the eyes, channels far from them, and the sign of a blink.
@@ -58,7 +59,8 @@ class Contaminated:
         info, samples = _read(path)
         info, rng = StreamInfo(info.channels[:19], info.sample_rate), np.random.default_rng(seed)
         # Many of the files lack full rank, which no amplifier does.
-        truth = samples[:, :19] + rng.normal(size=(len(samples), 19))
+        truth = samples[: round(_SCENE_S * info.sample_rate), :19]
+        truth = truth + rng.normal(size=truth.shape)
         places = positions(info.channels)
         added = sum(simulate.artefact(kind, places, info.sample_rate, len(truth), rng) for kind in kinds)
         return cls(info, truth + added, truth)

@@ -51,9 +51,6 @@ def _simulated_rows(quick: bool) -> Iterator[dict]:
     def live(scene: Contaminated) -> np.ndarray:
         return stream(scene.info, scene.samples, "all")
 
-    def unnamed(scene: Contaminated) -> np.ndarray:
-        return stream(StreamInfo(tuple("abcdefghijklmnopqrs"), scene.info.sample_rate), scene.samples, "all")
-
     for title, kinds in _MIXES.items():
 
         def median(group: list, method: Callable, kinds: tuple = kinds) -> float:
@@ -61,7 +58,6 @@ def _simulated_rows(quick: bool) -> Iterator[dict]:
             return float(np.median([scene.score(method(scene)) for scene in scenes]))
 
         row = {"artefact": title, "tuned on": median(tuned, live), "others": median(others, live)}
-        row["others, no names"] = median(others, unnamed)
         for cutoff in (20,) if quick else (5, 20):
             row[f"ASR {cutoff}"] = median(others, lambda s, cutoff=cutoff: asr(s.info, s.samples, cutoff))
         yield row

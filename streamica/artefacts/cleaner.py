@@ -74,12 +74,11 @@ class Cleaner:
     @property
     def repairing(self) -> np.ndarray:
         """The channels that have for some time been replaced by their prediction."""
-        asked = CHANNEL_NOISE in self._choice.classes
-        return np.flatnonzero((self._electrodes.out_for > _LASTING_S * self._rate) & self._repairable & asked)
+        return np.flatnonzero(self._repairs(self._electrodes.out_for > _LASTING_S * self._rate))
 
     def adopt(self, model: Model, renew: bool = False) -> None:
         state, quiet = model.artefacts, model.artefacts.background
-        renew |= state.looked_at != self._state.looked_at or not quiet
+        renew |= state.looked_at is None or state.looked_at != self._state.looked_at
         self._state = state
         self._range = np.linalg.norm(model.standardised.mixing, axis=1)
         if quiet:
@@ -105,7 +104,8 @@ class Cleaner:
 
     def choose(self, choice: Choice) -> None:
         if not choice.same_as(self._choice):
-            self._fading.append((self._choice, self._position))
+            if not self._fading or self._fading[-1][1] < self._position:  # else it never met a sample
+                self._fading.append((self._choice, self._position))
             self._choice = choice
 
     def subtract(self, samples: np.ndarray, energies: dict[str, float]) -> None:
@@ -129,13 +129,16 @@ class Cleaner:
         self._position += len(samples)
         self._fading = [each for each in self._fading if self._position - each[1] < self._fade]
 
-        if CHANNEL_NOISE in self._choice.classes and absent.any():
-            enough = np.count_nonzero(absent & self._repairable, axis=1) <= self._repairable.sum() / 2
-            repairs = absent & self._repairable & enough[:, None]
+        if absent.any() and (repairs := self._repairs(absent)).any():
             samples[repairs] = (levels + predicted - total)[repairs]
             energies[CHANNEL_NOISE] += np.sum(predicted[repairs] ** 2)
         self._limiter.limit(centred, total, absent, self._weights)
         samples -= total
+
+    def _repairs(self, out: np.ndarray) -> np.ndarray:
+        """Which of the channels that are `out` are to be predicted. At least half must be left for that."""
+        out = out & self._repairable & (CHANNEL_NOISE in self._choice.classes)
+        return out & (out.sum(axis=-1, keepdims=True) <= self._repairable.sum() / 2)
 
     def _measure(
         self, centred: np.ndarray, absent: np.ndarray, energies: dict[str, float]

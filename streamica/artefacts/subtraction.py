@@ -23,8 +23,8 @@ _EAGER = 0.35  # of those, while the artefact is expected
 _FURTHER_PATTERNS = 0.25  # of a typical peak; below it they hold more brain than artefact
 _HEADROOM = 10**0.1  # 1 dB: taking out a weak source raises the power half of the time
 _RECENT_S, _FEWEST_RECENT = 0.25, 64
-_SPENDING = 8  # savings last for at least 1 / this of the recent time, so the limit sets in smoothly
 _USUAL = 40  # times as long
+_SPENDING = 8  # savings last for at least 1 / this of the recent time, so the limit sets in smoothly
 _TINY = 1e-100  # what decays is cut off here, because subnormal numbers are slow
 
 

@@ -29,17 +29,15 @@ class Hindsight:
 
     def __init__(self, info: StreamInfo, model: Model, remove: Sequence[int | str]) -> None:
         removal = Removal.parse(info, remove)
-        others = [
-            *(removal.classes - {CHANNEL_NOISE}),
-            *(f"{CHANNEL}{info.channels[c]}" for c in removal.references),
-        ]
+        # With channel_noise too, so that a channel that is left out gets the others' cleaning.
+        others = [*removal.classes, *(f"{CHANNEL}{info.channels[c]}" for c in removal.references)]
         self._repairs = Demixer(info, removal.classes & {CHANNEL_NOISE})
         self._forward, self._backward = Demixer(info, others), Demixer(info, others)
         self._named = Demixer(info, removal.ids, about_mean=True)
         for demixer in (self._repairs, self._forward, self._backward):
             demixer.adopt(model)
         self._named.adopt(replace(model, artefacts=ArtefactState()))
-        self._both_ways = bool(others)
+        self._both_ways = bool(set(others) - {CHANNEL_NOISE})
         self._settling = max(
             64, min(round(_SETTLING_S * info.sample_rate), _SETTLING_VALUES // len(info.channels))
         )

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -60,6 +61,12 @@ def test_a_channel_that_dies_stays_as_it_came_and_reaches_no_other(model, remove
     cleaned = cleaned_by(Hindsight(INFO, model, remove), samples)
     np.testing.assert_array_equal(cleaned[50 * RATE :, 0], samples[50 * RATE :, 0])
     assert np.abs(cleaned[:, 1:]).max() < 1.5 * np.abs(SPOILT).max()
+
+
+def test_a_channel_that_is_left_out_is_repaired_without_its_blinks(model):
+    without = replace(model, unmixing=model.unmixing * (np.arange(16) != 0))
+    cleaned = cleaned_by(Hindsight(INFO, without, ["all"]), SPOILT)
+    assert decibels(*(band((each - TRUTH)[:, 0], RATE, 1, None) for each in (SPOILT, cleaned))) > 12
 
 
 def test_clean_says_what_each_class_took_and_which_matched_nothing(tmp_path):
