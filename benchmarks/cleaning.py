@@ -1,7 +1,8 @@
 """Live cleaning of real EEG: simulated artefacts whose truth is known, real ones, and the cost beside ASR."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -45,42 +46,49 @@ def asr(info: StreamInfo, samples: np.ndarray, cutoff: int) -> np.ndarray:
 
 
 def _simulated_rows(quick: bool) -> Iterator[dict]:
-    people = list(enumerate(sorted((harness.DATA / "rest").glob("*.edf"))))[: 2 if quick else None]
-    tuned, others = people[::2], people[1::2]
-
-    def live(scene: Contaminated) -> np.ndarray:
-        return stream(scene.info, scene.samples, "all")
-
+    people = sorted((harness.DATA / "rest").glob("*.edf"))[: 2 if quick else None]
     for title, kinds in _MIXES.items():
-
-        def median(group: list, method: Callable, kinds: tuple = kinds) -> float:
-            scenes = (Contaminated.of(path, kinds, seed) for seed, path in group)
-            return float(np.median([scene.score(method(scene)) for scene in scenes]))
-
-        row = {"artefact": title, "tuned on": median(tuned, live), "others": median(others, live)}
+        scenes = [Contaminated.of(path, kinds, seed) for seed, path in enumerate(people)]
+        ours = [scene.score(stream(scene.info, scene.samples, "all")) for scene in scenes]
+        row = {"artefact": title, "tuned on": np.median(ours[::2]), "others": np.median(ours[1::2])}
         for cutoff in (20,) if quick else (5, 20):
-            row[f"ASR {cutoff}"] = median(others, lambda s, cutoff=cutoff: asr(s.info, s.samples, cutoff))
+            theirs = [
+                s.score(asr(s.info, _notched(s) if "line" in kinds else s.samples, cutoff))
+                for s in scenes[1::2]
+            ]
+            row[f"ASR {cutoff}"] = np.median(theirs)
         yield row
+
+
+def _notched(scene: Contaminated) -> np.ndarray:
+    """By a notch that is told the frequency."""
+    rate, added = scene.info.sample_rate, scene.samples - scene.truth
+    return notch(scene.samples, rate, min((50, 60), key=lambda hz: notch(added, rate, hz).var()))
 
 
 def _eye_rows(titles: list[str], results: dict[str, tuple[Recording, np.ndarray]]) -> Iterator[dict]:
     for title in titles:
         recording = Recording.read(title)
-        info, samples, bare = recording.info, recording.samples, recording.unnamed()
-        results[title] = recording, stream(info, samples, "eye")
-        cleaned = results[title][1], stream(bare.info, samples, "eye"), asr(info, samples, 5)
-        blinks = [recording.blink_db(each) if len(recording.scored_blinks) else "" for each in cleaned]
-        change, loss = recording.alpha_db(cleaned[0])
+        results[title] = recording, stream(recording.info, recording.samples, "eye")
+        cleaned = results[title][1]
         row = {"recording": title, "blinks": len(recording.scored_blinks)}
-        row |= dict(zip(("off the blink", "no names", "ASR 5"), blinks, strict=True))
-        yield row | {"alpha changed, far": change, "alpha lost, worst": loss}
+        row |= dict.fromkeys(("off the blink", "no names", "ASR 3"), "")
+        if row["blinks"]:
+            row["off the blink"] = recording.blink_db(cleaned)
+            row["no names"] = recording.blink_db(stream(recording.unnamed().info, recording.samples, "eye"))
+            passed = replace(recording, samples=recording.band(recording.samples))
+            row["ASR 3"] = passed.blink_db(asr(passed.info, passed.samples, 3))
+        yield row | dict(
+            zip(("alpha changed, far", "alpha lost, worst"), recording.alpha_db(cleaned), strict=True)
+        )
 
 
 def _other_rows() -> Iterator[dict]:
     jaw, hum = Recording.read("OpenBCI"), Recording.read("EEGLAB")
+    peers = asr(jaw.info, jaw.band(notch(jaw.samples, 250, 60), 1, 100), 3), notch(hum.samples, 128, 60)
     for title, recording, hz, from_s, name, peer in (
-        ("jaw clenches, OpenBCI; ASR 5", jaw, (20, 45), 82, "muscle", asr(jaw.info, jaw.samples, 5)),
-        ("hum, EEGLAB; a notch of Q 30", hum, (59, 61), START_S, "line", notch(hum.samples, 128, 60)),
+        ("jaw clenches, OpenBCI; ASR 3", jaw, (20, 45), 82, "muscle", peers[0]),
+        ("hum, EEGLAB; a notch of Q 30", hum, (59, 61), START_S, "line", peers[1]),
     ):
         rate, cleaned = recording.info.sample_rate, stream(recording.info, recording.samples, name)
         before, *after = (
