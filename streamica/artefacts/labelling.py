@@ -7,6 +7,7 @@ import numpy as np
 from streamica.artefacts import background, line, transients
 from streamica.artefacts.bands import LOWEST_RATE, Bands, highpass
 from streamica.artefacts.cleaner import TRANSIENTS
+from streamica.artefacts.eye import BLINK
 from streamica.artefacts.removal import CHANNEL_NOISE, EYE, LINE, MUSCLE, Removal, variance_shares
 from streamica.artefacts.sensors import sensors_of
 from streamica.ica.sample_checks import filtered
@@ -22,6 +23,7 @@ _DRIFT_HZ = 0.3  # the learning path's high-pass can be off, as it is for LABICA
 _TO_KEEP, _TO_GAIN = 0.35, 0.5  # the share of a component that a label needs. Two levels stop it flickering
 _EOG_SHARES = (0.5, 0.8)  # the same, for the share of an EOG channel that a component explains
 _LOYALTY = 4  # a component keeps a transient's label until another carries this many times more of it
+_VISIBLE = 2.5  # spreads of a component, at the peak of a transient
 _ONE_CHANNEL = 0.8  # of a pattern's power
 _EMG_SHARE = 0.6  # of a muscle's power is in the EMG band
 
@@ -59,7 +61,10 @@ def label(model: Model, snapshot: Snapshot) -> Model:
     for kind in reversed(TRANSIENTS):
         if found := getattr(state, kind.name):
             carried = np.abs(model.unmixing @ found.patterns[0] * (found.filters[0] @ model.mixing))
-            labels[np.argmax(carried * np.where(before == kind.label, _LOYALTY, 1))] = kind.label
+            row = np.argmax(carried * np.where(before == kind.label, _LOYALTY, 1))
+            # A blink always has a component, by which users follow it. A weak beat may show in none.
+            if kind is BLINK or abs(model.standardised.unmixing[row] @ found.patterns[0]) > _VISIBLE:
+                labels[row] = kind.label
     covered = tuple(id_ for id_, name in zip(model.ids, labels, strict=True) if name)
     for channel in eog:
         labels[variance_shares(model, channel) > np.where(before == EYE, *_EOG_SHARES)] = EYE
