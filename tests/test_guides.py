@@ -12,6 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.isolation import assert_isolated, can_isolate, run_isolated
@@ -19,6 +20,8 @@ from tests.isolation import assert_isolated, can_isolate, run_isolated
 ROOT = Path(__file__).parents[1]
 RECORDINGS = {
     "recording.edf": "eeg/S001R03.edf",
+    "eeglab_data.set": "eeg/eeglab_data.set",
+    "eeglab_data.fdt": "eeg/eeglab_data.fdt",
     "sensors.csv": "sensors/imu.csv",
     "ecg.dat": "ecg/daisy_foetal.dat",
 }
@@ -34,6 +37,18 @@ def test_guide(guide, data, require, tmp_path):
     for folder in ("services", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     run_isolated(__file__, guide, folder=tmp_path)
+
+
+def check_erp(erp, peak_s, whole, squares, samples, cleaned, first, raw, evoked, before, after, **_):
+    """Every stimulus is found again, the blinks are gone, and the response is as it was."""
+    assert whole == [square for square in squares if square >= first + before] and evoked.nave == len(
+        squares[squares >= first]
+    )
+    front, back = raw.ch_names.index("FPz"), raw.ch_names.index("Pz")
+    assert np.ptp(cleaned[first:, front]) < 0.7 * np.ptp(samples[first:, front])
+    uncleaned = np.mean([samples[onset - before : onset + after, back] for onset in whole], axis=0)
+    assert np.corrcoef(erp[:, back], uncleaned)[0, 1] > 0.98 and 0.3 < peak_s < 0.5
+    assert np.corrcoef(erp[:, back], evoked.get_data("Pz")[0, :-1])[0, 1] > 0.98
 
 
 def follow(guide):
@@ -54,6 +69,8 @@ def follow(guide):
         else:
             subprocess.run([*INTERPRETERS[language], code], check=True)
     assert ran, "the guide has nothing to run"
+    if guide.stem == "average-an-erp":
+        check_erp(**namespace)
     for process in reversed(background):
         assert process.poll() in (None, 0), process.args
         if process.returncode is None:

@@ -151,10 +151,10 @@ def _pages(keys: list[int]) -> list[list[int]]:
 
 @lru_cache(maxsize=16)
 def _channel_pages(info: StreamInfo) -> list[list[int]]:
-    """On a cap, every page runs from the forehead to the back of the head."""
+    """Signals come first. On a cap, every page runs from the forehead to the back of the head."""
     count = len(info.channels)
     if (places := cap_places(info)) is None:
-        return _pages(list(range(count)))
+        return _pages(np.argsort(~signal_mask(info), kind="stable").tolist())
     order = np.argsort(-places[:, 1], kind="stable").tolist()
     pages = math.ceil(count / _ROWS)
     return [order[page::pages] for page in range(pages)]

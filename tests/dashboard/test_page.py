@@ -93,14 +93,15 @@ def page(browser):
 
 
 @contextmanager
-def streaming(daemon, name, channels, samples, rate=RATE):
+def streaming(daemon, name, channels, samples, **settings):
     """A stream that repeats `samples`, which may be changed meanwhile, at ten times its rate."""
     stop = threading.Event()
-    with Producer(daemon["listen"], channels, rate, name=name) as producer, ThreadPoolExecutor(1) as thread:
+    producer = Producer(daemon["listen"], channels, RATE, name=name, **settings)
+    with producer, ThreadPoolExecutor(1) as thread:
 
         def flow():
             while not stop.wait(0.02):
-                producer.send(samples[producer.position % len(samples) :][: rate // 5])
+                producer.send(samples[producer.position % len(samples) :][: RATE // 5])
 
         flowing = thread.submit(flow)
         try:
@@ -340,7 +341,7 @@ def test_nothing_is_cut_off_on_a_phone_and_long_names_differ(page, daemon):
         f"Building_A_{side}_wing_vibration_sensor_{n}_velocity" for side in ("east", "west") for n in "12"
     ]
     page.set_viewport_size({"width": 390, "height": 800})
-    with streaming(daemon, "plant", names, np.random.default_rng(0).normal(size=(40_000, 4))):
+    with streaming(daemon, "plant", names, np.random.default_rng(0).normal(size=(40_000, 4)), window_s=10):
         page.goto(daemon["page"] + "#plant")
         expect(page.locator("#model")).to_contain_text("Undetermined")
         expect(page.locator("#input ol li")).to_have_text(

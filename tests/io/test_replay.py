@@ -4,6 +4,7 @@ import mne
 import numpy as np
 import pytest
 
+from streamica import Separator
 from streamica.io.reading import open_recording
 from streamica.io.replay import RecordedStream, replay
 from streamica.records import Marker
@@ -69,3 +70,12 @@ def test_a_tables_numbers_pass_through_and_its_words_are_markers(tmp_path):
     assert (info.channels, separated(info)) == (("time", "a", "b", "x", "trigger"), ("a", "b"))
     np.testing.assert_array_equal(samples[:, 3:].T, [np.arange(100), 7 * (np.arange(100) == 30)])
     assert markers == [Marker(99, "go")]
+
+
+def test_cleaning_leaves_what_passes_through_exactly_as_it_was(data):
+    info, samples, _ = played(data / "eeg" / "OpenBCI_GUI-v6-blinks-jawClench-alpha.txt")
+    samples, signals = samples[:8000], signal_mask(info)
+    separator = Separator(info.channels, info.sample_rate, units=info.units, types=info.types, remove="all")
+    cleaned = np.concatenate([separator.push(part).cleaned for part in np.split(samples, 32)])
+    assert (~signals).sum() > 3 and (cleaned != samples)[:, signals].any(axis=0).all()
+    np.testing.assert_array_equal(cleaned[:, ~signals], samples[:, ~signals])
