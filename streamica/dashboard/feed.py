@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from streamica.dashboard.traces import History
-from streamica.errors import ProtocolError, StreamicaError
+from streamica.errors import ProtocolError
 from streamica.net import sockets
 from streamica.net.commands import send_command
 from streamica.net.subscriber import SAMPLE_KINDS, Message, Subscriber
@@ -109,25 +109,18 @@ class Feed:
         return self._listener.finished
 
     @property
-    def control(self) -> str | None:
-        """Where the daemon takes commands."""
-        return sockets.beside(self._publish, self._status["endpoints"]["control"]) if self._status else None
-
-    @property
     def is_open_to_all(self) -> bool:
         """Whether anyone on this machine can use `streamica ctl`, with no key or file's permission."""
-        return self._key is None and all(
-            e.startswith("tcp:") for e in (self.control or "tcp:", self._publish)
-        )
+        control = self._status["endpoints"]["control"] if self._status else self._publish
+        return self._key is None and control.startswith("tcp:") and self._publish.startswith("tcp:")
 
     def has_seen(self, name: str) -> bool:
         return name in self._seen
 
-    def command(self, kind: str, stream: str, entries: list[int | str]) -> Fields:
+    def command(self, status: Fields, kind: str, stream: str, entries: list[int | str]) -> Fields:
         """As `streamica ctl` sends it. It waits for the answer, so call it on a thread."""
-        if not (self.control and (status := self.status)):
-            raise StreamicaError("the gateway is not reporting. Try again when it is back.")
-        done = send_command(self.control, kind, stream, entries, self._key)
+        control = sockets.beside(self._publish, status["endpoints"]["control"])
+        done = send_command(control, kind, stream, entries, self._key)
         if known := status["streams"].get(stream):  # the next status may be a second away
             known |= {key: done[key] for key in done.keys() & known.keys()}
         return done

@@ -199,11 +199,14 @@ class _Command(_Guarded):
         # Beside the check of Origin: a browser sends this type to another site only if that site agrees.
         if self.request.headers.get("Content-Type", "").partition(";")[0] != "application/json":
             self._refuse(415, "Send a command as application/json.")
+        status = self.feed.status  # first: it tells how the commands are guarded
         if self.why_read_only:
             self._refuse(403, self.why_read_only)
         try:
             order = _Order.model_validate_json(self.request.body)
-            done = await asyncio.to_thread(self.feed.command, order.kind, order.stream, order.entries)
+            if status is None:
+                raise StreamicaError("the gateway is not reporting. Try again when it is back.")
+            done = await asyncio.to_thread(self.feed.command, status, order.kind, order.stream, order.entries)
         except (ValidationError, OverflowError):
             self._refuse(400, 'A command is {"stream": NAME, "kind": KIND, "entries": [...]}.')
         except StreamicaError as error:
