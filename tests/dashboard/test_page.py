@@ -241,6 +241,7 @@ def test_classes_bad_channels_freeze_and_save(page, daemon, tmp_path):
         expect(page.locator("#pattern canvas")).to_be_visible()
         expect(page.locator("#act")).to_have_text("Restore, and stop removing eye")
         page.keyboard.press("Escape")
+        expect(page.locator("#events")).to_contain_text(re.compile(r"now removing IC \d+ \(eye\)"))
         page.click("#freeze")
         expect(page.locator("#model")).to_contain_text("frozen")
         status = wait_until(lambda: (found := status_of(daemon, "acts"))["frozen"] and found, "the status")
