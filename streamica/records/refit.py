@@ -86,6 +86,7 @@ class LikelihoodSums(_Contiguous):
     """The window's sums under the previous model."""
 
     sums: np.ndarray
+    carried: np.ndarray  # (k, k) the mean step from the models that they were taken under
     sphered_patterns: np.ndarray  # (n, n)
     review: Review | None = None
 

@@ -126,3 +126,16 @@ def test_counters_and_triggers_are_not_separated():
     assert len(separator.model.ids) == 4
     np.testing.assert_array_equal(out.cleaned[:, [0, 5]], samples[:, [0, 5]])
     assert "channel_lost" not in {event.kind for event in out.events}
+
+
+def test_tracking_stays_steady_through_a_long_run_of_many_real_channels(data):
+    """Most pairs are barely determined, and the outputs are correlated, so plain Newton steps would ring."""
+    samples, separator = signals.read_eeg(data / "eeg" / "S001R03.edf")[0][:19_200], Separator(64, 160)
+    separator.push(samples)
+    steps = []
+    for second in np.split(samples[::-1], 120):
+        before = separator.model
+        separator.push(second)
+        steps.append(np.abs(separator.model.unmixing @ before.mixing - np.eye(64)).max())
+    assert np.median(steps) < 0.05
+    assert np.linalg.eigvalsh(np.corrcoef(separator.model.unmixing @ samples.T))[0] > 0.2

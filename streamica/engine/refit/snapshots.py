@@ -141,7 +141,7 @@ class Statistics:
             )
         else:
             self._moments.keep_up()
-        likelihood = LikelihoodSums(sums, whitening.sphered_patterns, checks)
+        likelihood = LikelihoodSums(sums, self._likelihood.carried, whitening.sphered_patterns, checks)
         return replace(blank, route="likelihood", window=summary, likelihood=likelihood, moments=moments)
 
     def _by_samples(self, blank: Snapshot, summary: WindowSummary, changed: bool) -> Snapshot:

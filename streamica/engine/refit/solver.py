@@ -203,7 +203,9 @@ def _by_likelihood(snapshot: Snapshot, window: WindowSummary, previous: Model) -
     likelihood, state, count = snapshot.likelihood, previous.resume, window.count
     assert likelihood and state.scores and state.interference and state.dispersion is not None
     sums, review, before = likelihood.sums, likelihood.review, previous.standardised
-    unmixing, curvature = track(sums, count, window.covariance, before.unmixing, likelihood.sphered_patterns)
+    unmixing, curvature = track(
+        sums, likelihood.carried, count, window.covariance, before.unmixing, likelihood.sphered_patterns
+    )
     kept = WindowSums(sums, window.covariance, before.mixing)
     scores, dispersion, interference, quality = state.scores, state.dispersion, state.interference, None
     pair_mixed = state.pair_mixed

@@ -25,7 +25,7 @@ class SlidingLikelihood:
         # The models under which the totals stand, and the closed slabs, which are seldom read.
         self._model = self._model_of_slabs = model
         self._open = 0  # the slot that is carried with the totals
-        self._carried = np.zeros((len(model.ids), len(model.ids)))  # the mean over the window's samples
+        self.carried = np.zeros((len(model.ids), len(model.ids)))  # the mean over the window's samples
         self._credit = 0
         self._next = 0  # the first sample, in the window's count, that this round has not yet summed again
 
@@ -46,7 +46,7 @@ class SlidingLikelihood:
                 )
                 cells = spectra(outputs, scores.frame, indices, known)[0] if scores.frame else NO_CELLS
                 add_sums(sums, np.ascontiguousarray(outputs[:, known:]), cells, scores)
-            self._carried *= 1 - (slab.count - done) / self._window.count
+            self.carried = self.carried * (1 - (slab.count - done) / self._window.count)
 
         return self._sums.total(add)
 
@@ -57,7 +57,7 @@ class SlidingLikelihood:
         return parts_of(self._sums.by_slot).products[slots] / self._window.count, sizes.astype(np.float64)
 
     def _renew_some(self, components: int) -> None:
-        settled = np.vdot(self._carried, self._carried) < _SETTLED * components
+        settled = np.vdot(self.carried, self.carried) < _SETTLED * components
         restless = _RESTLESS_SAMPLES if self._window.full else _GROWING_SAMPLES
         self._credit += min(components, 64) * (_SETTLED_SAMPLES if settled else restless)
         self._credit = min(self._credit, self._window.count)
@@ -74,7 +74,7 @@ class SlidingLikelihood:
             carry(self._sums.closed[None], change)
             carry(by_slot[slot : slot + 1], change)
             change.flat[:: len(change) + 1] = 0
-            self._carried += change
+            self.carried = self.carried + change
             self._model = model
         if slabs_too and model is not self._model_of_slabs:
             change, self._model_of_slabs = (

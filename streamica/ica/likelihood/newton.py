@@ -47,14 +47,25 @@ def relative_gradient(
 
 
 @kernel
-def solve_pairs(gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-    """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
-    solved = np.zeros(gradient.shape)
+def lifts(curvature: np.ndarray, floor: float) -> np.ndarray:
+    """What must be added to each pair's curvatures for its least eigenvalue to reach the `floor`."""
+    lift = np.zeros(curvature.shape)
     for p in range(len(curvature)):
         for q in range(p):
             first, second = curvature[p, q], curvature[q, p]
-            lift = max(0.0, _CURVATURE_FLOOR - (first + second - np.sqrt((first - second) ** 2 + 4)) / 2)
-            first, second = first + lift, second + lift
+            lift[p, q] = lift[q, p] = max(
+                0.0, floor - (first + second - np.sqrt((first - second) ** 2 + 4)) / 2
+            )
+    return lift
+
+
+@kernel
+def solve_pairs(gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
+    solved, lift = np.zeros(gradient.shape), lifts(curvature, np.float64(_CURVATURE_FLOOR))
+    for p in range(len(curvature)):
+        for q in range(p):
+            first, second = curvature[p, q] + lift[p, q], curvature[q, p] + lift[p, q]
             solved[p, q] = (second * gradient[p, q] - gradient[q, p]) / (first * second - 1)
             solved[q, p] = (first * gradient[q, p] - gradient[p, q]) / (first * second - 1)
     return solved

@@ -19,9 +19,6 @@ from streamica.ica.likelihood.score_functions import (
 )
 from streamica.records.solver_state import Scores
 
-# Extra curvature, which keeps nearly Gaussian components from wandering while their sums are carried along.
-_DAMPING = 0.1
-
 
 class Parts(NamedTuple):
     """Views into an array of sums."""
@@ -91,7 +88,7 @@ def _gather(
 ) -> None:
     count, bands = power.shape
     for p in range(count):
-        slope = max(slopes[p], scored[p, p] / length) + (0.0 if bands else _DAMPING)
+        slope = max(slopes[p], scored[p, p] / length)
         for q in range(count):
             sums[p, q] += of_cells[0, p, q] + scored[p, q]
             sums[p, count + q] += of_cells[1, p, q] + slope * shapes[q, 0]
