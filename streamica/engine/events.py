@@ -1,6 +1,7 @@
 """Events on their way out, with repeated faults counted instead of repeated."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class EventLog:
         self._untold: Counter[str] = Counter()
         self._told_at: dict[str, int] = {}
 
-    def tell(self, kind: str, message: str, channels: np.ndarray | list[int] | None = None) -> None:
+    def tell(self, kind: str, message: str, channels: Iterable[int] | None = None) -> None:
         """Report now. `{}` in the message stands for the names of `channels`."""
         names = () if channels is None else tuple(self._info.channels[index] for index in channels)
         self._events.append(Event(kind, self.sample, message.replace("{}", ", ".join(names)), names))

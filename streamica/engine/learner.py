@@ -13,9 +13,10 @@ from streamica.artefacts import labelling
 from streamica.engine import schedule
 from streamica.engine.conditioning.conditioner import Chunk, Conditioner
 from streamica.engine.conditioning.imputation import Imputer
+from streamica.engine.conditioning.noise import NoiseWatch
 from streamica.engine.conditioning.oddities import Oddities
 from streamica.engine.events import EventLog
-from streamica.engine.refit.changes import ChangeDetector
+from streamica.engine.refit.changes import Change, ChangeDetector
 from streamica.engine.refit.policy import RefitPolicy
 from streamica.engine.refit.snapshots import Statistics
 from streamica.engine.refit.states import GOOD_DB
@@ -24,9 +25,8 @@ from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
 from streamica.ica.outliers import glitches_among
 from streamica.ica.sample_checks import follow_level
-from streamica.ica.whitening import Whitening
 from streamica.records import Block, Event, Model, ModelState, Snapshot, StreamInfo
-from streamica.records.channels import LOST, named
+from streamica.records.channels import LOST, ChannelStatus, named
 from streamica.roles import signal_mask
 from streamica.settings import Settings
 
@@ -58,7 +58,11 @@ class Learner:
         self._window = Window(channels, capacity)
         relearn = min(capacity // 2, max(10 * channels**2, 2500))
         self._imputer = Imputer(signal_mask(info), self._window, relearn)
-        self._detector = ChangeDetector(info.sample_rate, model.resume.change_baseline if model else None)
+        self._detector = ChangeDetector(
+            info.sample_rate, self._window, model.resume.change_baseline if model else None
+        )
+        self._noise = NoiseWatch(info, self._events)
+        self._watchable = model is not None  # the latest model, or one before it, is of this mixing
         self._policy = RefitPolicy(self._window, self._refit_every)
         self._statistics = Statistics(self._window, settings, self._policy, model, self._conditioner)
         self._waiting, self._waiting_count = np.empty((self._interval, channels)), 0
@@ -91,8 +95,7 @@ class Learner:
     def snapshot(self) -> Snapshot:
         """What the next solve needs. Clears `due`."""
         self.due, end = False, self._events.sample
-        statuses = self._conditioner.channels.statuses
-        snapshot = Snapshot(self._info, self._settings, end, self._model, channel_status=statuses)
+        snapshot = Snapshot(self._info, self._settings, end, self._model, channel_status=self._statuses())
         if self._frozen and self._model:
             return replace(snapshot, frozen=replace(self._frozen.served, state=self._frozen_state()))
         if self._window.count and self._imputer.any_used and not self._stale:
@@ -110,7 +113,7 @@ class Learner:
         """Continue from the model that the last snapshot gave."""
         self._model = model
         if not self._frozen and self._statistics.adopt(model):
-            self._changed = False
+            self._changed, self._watchable = False, True
 
     def configure(self, settings: Settings) -> None:
         """Take up `remove`, `bads` and `frozen`. What is frozen is the model that was adopted last."""
@@ -118,16 +121,25 @@ class Learner:
         if settings.frozen and model:
             frozen = _Frozen(model, bridged(model, named(settings.bads, self._info.channels)))
         self._conditioner.channels.set_bads(settings.bads)
+        if self._frozen and not frozen and self._changed:  # which has been told
+            self._stop_watching()
         self._settings, self._frozen = settings, frozen
+
+    def _statuses(self) -> tuple[ChannelStatus, ...]:
+        statuses, noisy = self._conditioner.channels.statuses, self._noise.faults
+        if not noisy:
+            return statuses
+        return tuple(noisy.get(c, status) if status == "ok" else status for c, status in enumerate(statuses))
 
     def _frozen_state(self) -> ModelState:
         """A frozen model is stale while the stream is not the one that it describes."""
         assert self._frozen
-        lost = [status in LOST for status in self._conditioner.channels.statuses]
-        unfit = self._changed or (any(lost) and self._frozen.served.unmixing[:, lost].any())
-        if unfit or self._frozen.served.state != "stale":
-            return "stale" if unfit else self._frozen.served.state
-        return "good" if self._frozen.served.quality_db.max() >= GOOD_DB else "undetermined"
+        served = self._frozen.served
+        if self._changed or self._lacks_channels(served):
+            return "stale"
+        if served.state == "stale":  # it was when it was saved
+            return "good" if served.quality_db.max() >= GOOD_DB else "undetermined"
+        return served.state
 
     def _cross_gap(self, start: int) -> None:
         if self._end is None:
@@ -150,7 +162,7 @@ class Learner:
             self._give_up(error)
         self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
         if self._frozen and (model := self._model):
-            statuses, served = self._conditioner.channels.statuses, self._frozen.served
+            statuses, served = self._statuses(), self._frozen.served
             self.due |= (statuses, self._frozen_state()) != (model.channel_status, model.state)
             self.due |= not np.array_equal(served.unmixing, model.unmixing)
         elif may_refit and (self._model or self._window.count):
@@ -164,16 +176,22 @@ class Learner:
     def _start_over(self, keep_window: bool) -> None:
         """The one reset: the latest model no longer describes the stream."""
         self._statistics.start_over()
-        self._detector = ChangeDetector(self._info.sample_rate)
+        if not self._frozen:
+            self._stop_watching()
         if not keep_window:
             self._window.forget_before(self._window.taken)
             self._imputer.forget()
+
+    def _stop_watching(self) -> None:
+        """Until there is a model of the stream as it now is."""
+        self._detector, self._watchable = ChangeDetector(self._info.sample_rate, self._window), False
 
     @np.errstate(all="ignore")
     def _take(self, raw: np.ndarray, start: int) -> bool:
         """Returns whether a refit is needed at once."""
         taken = self._window.taken
         chunk = self._conditioner.condition(raw, start, self._statistics.whitening)
+        self._noise.inspect(raw, self._conditioner.channels.trusted)
         urgent = self._imputer.fill(chunk.samples, self._conditioner.channels.trusted)
         if urgent:
             self._start_over(keep_window=True)
@@ -185,46 +203,50 @@ class Learner:
             share = min(1.0, (self._window.taken - taken) / self._window.count)
             follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
             if renewed:
-                self._consider(renewed)
+                self._oddities.consider(renewed, self._level)
         return urgent
-
-    def _consider(self, whitening: Whitening) -> None:
-        self._oddities.consider(whitening, self._level)
-        if self._model and not self._statistics.fitted and len(whitening.whitener) <= len(self._model.ids):
-            # Only old samples' leaving empties a direction. That upsets the model, but is no change.
-            self._detector.drop_suspicion()
 
     def _learn(self, chunk: Chunk) -> bool:
         """Add conditioned samples to the window. Returns whether it began afresh."""
-        whitening, conditioner = self._statistics.whitening, self._conditioner
         if not self._window.count:
             return self._begin_window(chunk)
-        # A suspicion holds refits back, so it is followed up even if the model no longer fits the window.
-        watching = self._settings.detect_changes and (self._statistics.fitted or self._detector.suspicious)
-        if watching and self._model and whitening:
-            if change := self._detector.watch(conditioner.watched, whitening.mean, self._model):
-                return self._follow_change(change.samples, change.sensor)
-            if self._detector.lagging:
-                self._shorten_window()
-        if conditioner.screen.overwhelmed:
-            return self._follow_change(self._interval, None)
-        self._window.append(*chunk)
-        return False
-
-    def _shorten_window(self) -> None:
-        window, before = self._window, self._window.count
-        window.forget_before(window.taken - max(window.count // 2, 6 * self._fewest, window.slab_length))
-        self._events.count("drift", before - window.count)
-
-    def _follow_change(self, samples: int, sensor: int | None) -> bool:
-        if sensor is None:
-            self._events.tell("change", "the mixing has changed; learning it anew")
-        else:
-            self._events.tell("change", "the mixing has changed at sensor {}; learning it anew", [sensor])
+        overwhelmed = self._conditioner.screen.overwhelmed
+        change = self._watch(overwhelmed)
+        if overwhelmed:
+            change = change or Change(self._interval)
+        if not change:
+            self._window.append(*chunk)
+            return False
+        if not (self._frozen and self._changed):
+            self._events.tell("change", _describe(change, bool(self._frozen)), change.sensors)
         self._start_over(keep_window=False)
         self._changed = True
-        self._begin_window(self._conditioner.start_over(samples))
+        self._begin_window(self._conditioner.start_over(change.samples))
         return True
+
+    def _watch(self, overwhelmed: bool) -> Change | None:
+        detector, model = self._detector, self._frozen.served if self._frozen else self._model
+        if not (model and self._settings.detect_changes and (self._watchable or self._frozen)):
+            return None
+        if self._frozen and self._lacks_channels(model):
+            return None
+        change = detector.watch(self._conditioner.watched, model, self._noise.loud, overwhelmed)
+        if detector.lag:
+            # Half the window, or less: as many samples as leave a sampling error of the lag's size.
+            window, before = self._window, self._window.count
+            kept = max(min(before // 2, round(8 / detector.lag)), 6 * self._fewest, window.slab_length)
+            window.forget_before(window.taken - kept)
+            self._events.count("drift", before - window.count)
+        if self._frozen and self._changed:  # it has been told, and may have been put right
+            if detector.calm:
+                self._changed = False
+                self._start_over(keep_window=False)
+            return None
+        return change
+
+    def _lacks_channels(self, model: Model) -> bool:
+        lost = [status in LOST for status in self._conditioner.channels.statuses]
+        return any(lost) and bool(model.unmixing[:, lost].any())
 
     def _begin_window(self, chunk: Chunk) -> bool:
         if not len(chunk.samples) or not np.ptp(chunk.samples[:, self._imputer.used], axis=0).any():
@@ -252,3 +274,10 @@ class Learner:
         sound = chunk.part(np.arange(end, window.count))
         self._start_over(keep_window=False)
         return self._begin_window(sound)
+
+
+def _describe(change: Change, frozen: bool) -> str:
+    what = ("the mixing has changed", "the mixing has changed at sensor {}", "sensors {} have been swapped")
+    return what[len(change.sensors)] + (
+        "; the frozen model no longer fits" if frozen else "; learning it anew"
+    )

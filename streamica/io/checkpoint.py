@@ -67,7 +67,7 @@ def _from_format_1(fields: wire.Fields) -> wire.Fields:
 
 def _solver_state(stored: dict[str, np.ndarray], unmixing: np.ndarray, mixing: np.ndarray) -> SolverState:
     """Its sums were over the channels, each row with an anchor and one curvature, and it had no cells."""
-    state = SolverState(change_baseline=stored.get("baseline"))
+    state = SolverState()
     if "likelihood" not in stored:
         return state
     (count, width), old, covariance = unmixing.shape, stored["likelihood"], stored["covariance"]

@@ -50,7 +50,7 @@ def test_a_frozen_stream_reports_faults_and_stays_frozen_across_a_restart(tmp_pa
         producer.send(faulty)
         stream = stream_when(daemon, lambda stream: stream["position"] == 8000)
         assert (stream["channel_faults"], stream["model_state"]) == ({"C3": "flat"}, "stale")
-        assert "the mixing has changed" in daemon.log
+        assert "sensors Fp1, C4 have been swapped" in daemon.log
         page = re.search(r"http://127.0.0.1:\d+", daemon.log)[0]
         line = 'streamica_channel_status{channel="C3",status="flat",stream="eeg"} 1.0'
         metrics = wait_until(

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 
+from benchmarks import _signals
 from benchmarks._scenes import RATE, Scene, change, follow, recovery_s
+from benchmarks.changes import FAULTS, outcome
 from streamica import Separator, simulate
+from streamica.ica import misfit
 from streamica.ica.scores import matched_sir_db, sir_db
 from streamica.io.reading import open_recording
 
@@ -121,3 +124,72 @@ def test_a_weak_source_that_begins_late_is_found_once_it_has_outlasted_the_windo
     assert len(separator.model.ids) == 3
     separator.push(sources[15 * RATE :] @ mixing.T)
     assert matched_sir_db(separator.model.unmixing @ mixing).min() > 20
+
+
+def test_fault_evidence_is_the_gain_in_likelihood():
+    rng, gains, length = np.random.default_rng(0), np.array([2.0, -0.3]), 10**9
+    unmixing, factor = rng.normal(size=(2, 20, 20))
+    mixing, covariance = np.linalg.inv(unmixing), factor @ factor.T
+    floored = covariance + misfit.FLOOR * mixing @ mixing.T
+
+    def likelihood(undo):
+        rows = unmixing @ undo
+        return np.linalg.slogdet(rows)[1] - np.log(np.diag(rows @ floored @ rows.T)).sum() / 2
+
+    sums = length * unmixing @ covariance @ unmixing.T
+    evidence = misfit.fault_evidence(sums, length, unmixing.T.copy(), mixing, gains) + likelihood(np.eye(20))
+    assert evidence[1, 19] == pytest.approx(likelihood(np.diag([1] * 19 + [1 / gains[1]])))
+    assert evidence[2 + 0, 2] == pytest.approx(likelihood(np.eye(20)[[2, 1, 0, *range(3, 20)]]))
+
+
+@pytest.mark.parametrize("gain", FAULTS.values())
+def test_a_gain_or_a_swap_in_real_eeg_is_named_within_ten_seconds(data, gain):
+    for path in (*_signals.resting_files(1)[:2], _signals.motor_files(1)[0]):
+        sensors = [8] if gain else [8, 12]
+        assert outcome(_signals.read_eeg(path)[0], 160, 5000, sensors, gain, 1600).named
+
+
+@pytest.mark.parametrize("gain", [*FAULTS.values(), -1, 20])
+def test_a_gain_or_a_swap_on_a_structure_is_named(gain):
+    samples = _signals.structure(0, seconds=50).samples
+    assert outcome(samples, 200, 8050, [1] if gain else [1, 4], gain, 2000).named
+
+
+@pytest.mark.parametrize("rate", [1, 0.1])
+def test_a_slow_stream_names_a_swap_within_thirty_samples(rate):
+    rng = np.random.default_rng(0)
+    samples = simulate.sources(["laplace"] * 6, 900, rng) @ simulate.mixing(6, rng, condition=10).T
+    assert outcome(samples, rate, 801, [0, 3], None, 30).named
+
+
+@pytest.mark.parametrize("scene", ["machine", "talkers", "structure", "muscles"])
+def test_sources_that_stop_pause_or_swell_raise_no_alarm(scene):
+    samples, rate, *_ = getattr(_signals, scene)(0, **{"rate": 8000} if scene == "talkers" else {})
+    kinds = {event.kind for event in Separator(samples.shape[1], rate).push(samples).events}
+    assert not kinds & {"change", "drift", "channel_noisy"}
+
+
+@pytest.mark.parametrize("status", ["noisy", "popping"])
+def test_a_troubled_electrode_has_a_lasting_status_and_is_no_change(data, status):
+    samples, names = _signals.read_eeg(_signals.resting_files(1)[0])
+    rng = np.random.default_rng(0)
+    samples = samples + rng.normal(size=samples.shape)  # its authors' cleaning left it short of full rank
+    if status == "noisy":
+        samples[1600:6400, 5] += 50 * rng.normal(size=4800)
+    for first in range(1650, 6400, 1000) if status == "popping" else ():
+        samples[first : first + 160, 5] += 200 * np.exp(-np.arange(160) / 40)
+    separator = Separator(names, 160)
+    events = separator.push(samples[:6400]).events
+    assert separator.model.channel_status == ("ok",) * 5 + (status,) + ("ok",) * 13
+    events += separator.push(samples[6400:20_000]).events
+    assert set(separator.model.channel_status) == {"ok"}
+    told = [(e.kind, e.channels) for e in events if e.kind.startswith("chan")]
+    assert told == [("channel_noisy", (names[5],)), ("channel_quiet", (names[5],))]
+
+
+def test_an_electrode_that_is_noisy_from_the_start_is_found(data):
+    samples, names = _signals.read_eeg(_signals.resting_files(1)[0])
+    samples = samples[:3200] + np.outer(np.random.default_rng(0).normal(size=3200), 50 * np.eye(19)[5])
+    separator = Separator(names, 160)
+    separator.push(samples)
+    assert separator.model.channel_status[5] == "noisy"

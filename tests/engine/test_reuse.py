@@ -156,3 +156,22 @@ def test_bads_change_while_running(frozen):
         assert separator.model.channel_status[1] == status
         assert separator.model.unmixing[:, 1].any() == (not bads)
         assert sir_db(separator.model.unmixing @ MIXING[:, :7]) > 25
+
+
+@pytest.mark.parametrize("first", [0, 5 * RATE])
+def test_a_frozen_model_tells_a_swap_once_and_fits_again_when_that_is_undone(saved, first):
+    separator, samples = Separator(NAMES, RATE, model=saved, frozen=True), mixture(70, 1)
+    samples[first : 60 * RATE, [1, 6]] = samples[first : 60 * RATE, [6, 1]]
+    assert told(separator.push(samples[: 60 * RATE]).events, "change") == [("s1", "s6")]
+    assert separator.model.state == "stale"
+    assert not told(separator.push(samples[60 * RATE :]).events, "change")
+    assert separator.model.state == "good"
+    np.testing.assert_array_equal(separator.model.unmixing, saved.unmixing)
+
+
+def test_unfreezing_after_a_change_learns_the_new_mixing(saved):
+    separator = Separator(NAMES, RATE, model=saved, frozen=True)
+    assert told(separator.push(mixture(30, 1)[:, ::-1]).events, "change") == [()]
+    separator.unfreeze()
+    assert not told(separator.push(mixture(3, 2)[:, ::-1]).events, "change")
+    assert sir_db(separator.model.unmixing @ MIXING[::-1]) > 25

@@ -1,172 +1,163 @@
 """Tells a change in the mixing from a change in the sources.
 
-A source that grows loud or quiet changes one output's variance. An artefact adds a source, which correlates
-the outputs but takes power from no direction. Only a new mixing correlates them and also empties directions
-that were full, or, if it is a pure rotation, makes them Gaussian. Each sign is judged against the stream's
-own recent past, because real signals show all three a little.
+Each explanation of a misfit has a score, which is Page's CUSUM of its log-likelihood ratio against "nothing
+has changed": one for each gain of each sensor, one for each swap, and two for a new mixing. A new mixing
+empties directions that were full or, if it is a pure rotation, makes the outputs Gaussian. Sources that grow
+loud or quiet do neither, and nor do artefacts, which only add. docs/trust.md has the reasoning.
 """
 
 import math
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from streamica.engine.refit.drift import DriftWatch
-from streamica.ica.matching import unexplained_without_each
-from streamica.ica.misfit import Signs, misfit
-from streamica.ica.projection import column_means, project
+from streamica.engine.refit.reference import Reference
+from streamica.engine.window.slabs import Window
+from streamica.ica import misfit
 from streamica.records import Model
 
-_BASELINE_SPANS = 60
-_FEWEST_SPANS = 4
-_CONFIRM_SPANS = 2
-_SENSOR_SPANS = 4  # one sensor's fault that empties nothing could be a burst of noise, so it must last
-_LASTING_SPANS = 12
-_ACTIVE = 0.4  # the mean variance below which a span is sensor noise, and says nothing of drift
+_SECONDS_A_FALSE_ALARM, _SPANS_A_FALSE_ALARM = 1e6, 1e4  # at least, where the model is right
+_GAINS = np.array([2, 1 / 2, -1.0])  # one that is further off is still better explained by these than by 1
+_SHORTEST_SPAN, _SHORTEST_POOL = 6, 100  # samples: for the sensors' faults, and for the signs of a new mixing
+_FEWEST_POOLS, _BASELINE_POOLS = 4, 60
+_LONGEST_PROOF, _SLOW_PROOF = 5, 3  # spans: of a second, and longer ones
+_SHIFT = 8.0  # by which a new mixing is taken to raise a sign, in that sign's usual scatter
+_LOOK = 6  # pools, over which crosstalk is averaged
+_LEAST_DRIFT = 1e-3  # as crosstalk into one output
 
 
-@dataclass(frozen=True, eq=False)
-class Change:
-    """How many samples have come since the mixing changed, and the sensor that caused it, if one did."""
-
-    samples: int
-    sensor: int | None
-
-
-class _Span(NamedTuple):
-    samples: np.ndarray
-    covariance: np.ndarray  # of the outputs
-    correlation: np.ndarray
-    signs: Signs  # dependence, emptiness, distance from Gaussian
-
-
-class _Verdict(NamedTuple):
-    """How a span differs from the ordinary ones."""
-
-    dependent: bool = False
-    emptied: bool = False
-    blurred: bool = False  # nearer to Gaussian
-    tight: bool = False  # ordinary spans are as uncorrelated as independent white sources would be
+class Change(NamedTuple):
+    samples: int  # how many have come since
+    sensors: tuple[int, ...] = ()  # the one that explains it, or the two that were swapped
 
 
 class ChangeDetector:
-    """Watches the current model's outputs, a span of about a second at a time."""
+    """Watches a model's outputs, a span of about a second at a time.
 
-    def __init__(self, sample_rate: float, baseline: np.ndarray | None = None) -> None:
-        self.baseline = np.empty((0, 3)) if baseline is None else baseline  # the signs of ordinary spans
-        self._span_length = max(100, round(0.9 * sample_rate))
-        self.lagging = False  # the latest span showed that the mixing drifts away from the model
-        self._drift = DriftWatch()
-        self._emptied_spans = 0
-        self._ids: tuple[int, ...] = ()
+    While a score rises, the model is the one from before, which has not learnt the suspect samples.
+    """
+
+    def __init__(self, sample_rate: float, window: Window, baseline: np.ndarray | None = None) -> None:
+        self.baseline = np.empty((0, 3)) if baseline is None else baseline  # the signs of ordinary pools
+        self.calm = True  # no score has half a span's worth
+        self.suspicious = False  # the next span may prove a change
+        self.lag = 0.0  # the mean squared crosstalk, if the latest span showed that the mixing drifts
+        self._window, self._span_length = window, max(_SHORTEST_SPAN, round(0.9 * sample_rate))
+        self._longest_proof = _LONGEST_PROOF if self._span_length <= sample_rate else _SLOW_PROOF
+        # Scores are shares of the threshold, which each passes by chance once in e^threshold spans at most.
+        self._fault_scores = np.zeros((len(_GAINS) + window.channels) * window.channels)
+        self._sign_scores = np.zeros(2)
+        spans = max(_SECONDS_A_FALSE_ALARM * sample_rate / self._span_length, _SPANS_A_FALSE_ALARM)
+        self._threshold = math.log(spans * (window.channels * (len(_GAINS) + (window.channels - 1) / 2) + 2))
+        self._inflation = math.inf  # how many samples are worth an independent one
+        self._emptier = False  # the latest pool was, by half of what counts as evidence alone
+        self._reference: Reference | None = None
+        self._pools = self._pooled = self._gap_pools = 0  # pools under this reference; samples in the next
+        self._pool, self._gaps, self._crosstalk = np.empty(0), np.empty(0), np.empty(0)
         self._pieces: list[np.ndarray] = []
-        self._gaps: np.ndarray | None = None  # on which side of a Gaussian each output usually lies
-        self._odd: deque[_Span] = deque(maxlen=_LASTING_SPANS)
-        self.suspicious = False  # the latest span looked like a change, which the next may confirm
+        self._latest: deque[np.ndarray] = deque(maxlen=_LONGEST_PROOF + 1)  # the spans from the last calm one
 
-    def watch(self, samples: np.ndarray, mean: np.ndarray, model: Model) -> Change | None:
-        if model.ids != (self._ids or model.ids):  # other components have other habits
-            self.baseline, self._gaps, self._drift = self.baseline[:0], None, DriftWatch()
-            self._odd.clear()
-        self._ids, self.lagging = model.ids, False
+    def watch(
+        self, samples: np.ndarray, model: Model, doubted: np.ndarray | None, proven: bool
+    ) -> Change | None:
+        """`doubted` marks channels whose own noise is loud. If `proven`, a change needs only naming."""
+        self.lag = 0.0
         self._pieces += [samples] if len(samples) else []
         if sum(map(len, self._pieces)) < self._span_length:
             return None
-        span = self._measure(np.concatenate(self._pieces) if len(self._pieces) > 1 else samples, model)
-        self._pieces = []
-        dependent, emptied, blurred, tight = self._judge(span)
-        self._emptied_spans = self._emptied_spans + 1 if emptied else 0
-        self.suspicious = (dependent and emptied) or blurred
-        if not (dependent or blurred or (emptied and not tight)):
-            if span.covariance.trace() > _ACTIVE * len(model.ids):
-                self.lagging = self._drift.lags(
-                    span.correlation, span.signs[0], len(span.samples), model.window_samples
-                )
-            self._accept([span])
+        span, self._pieces = np.concatenate(self._pieces) if len(self._pieces) > 1 else self._pieces[0], []
+        reference = self._refer_to(model)
+        if reference.count < 2:
             return None
-        self._odd.append(span)
-        odd = len(self._odd)
-        if odd < _CONFIRM_SPANS:
+        sums = reference.sums(span)
+        # Real signals are odd for seconds on end, so the more dependent the samples, the longer the proof.
+        most = 1.001 / round(min(self._inflation + 1, self._longest_proof))
+        evidence = reference.evidence(sums, len(span), _GAINS).ravel()
+        weight = (len(span) - 1) / self._inflation / self._threshold
+        fault = misfit.accumulate(self._fault_scores, evidence, weight, most)
+        self._pool = self._pool + sums if self._pooled else sums
+        self._pooled += len(span)
+        if self._pooled >= _SHORTEST_POOL:
+            self._judge_pool(reference, most)
+        remixed = max(*self._sign_scores.tolist(), proven)
+        score = max(fault, remixed)
+        self.calm, self.suspicious = score < most / 2, 1 - most <= score < 1
+        if self.calm:
+            self._latest.clear()
+        self._latest.append(span)
+        return self._explain(reference, doubted, remixed >= 1) if score >= 1 else None
+
+    def _refer_to(self, model: Model) -> Reference:
+        """A newer model takes over after each look at the crosstalk, and as a young window grows."""
+        if old := self._reference:
+            due = self._pools >= _LOOK or old.model.ids != model.ids
+            grown = model.window_samples > 1.5 * old.model.window_samples
+            if self._pooled or not (grown or (due and self.calm) or self._pools >= 3 * _LOOK):
+                return old
+        self._reference = Reference(model, self._window)
+        count = self._reference.count
+        if not old or (old.model.ids, old.count) != (model.ids, count):
+            self._gaps, self._gap_pools = np.zeros(count), 0
+        self._crosstalk, self._pools = np.zeros((2, count, count)), 0
+        return self._reference
+
+    def _judge_pool(self, reference: Reference, most: float) -> None:
+        length, self._pooled = self._pooled, 0
+        self._pools, self._gap_pools = self._pools + 1, self._gap_pools + 1
+        rate = 0.0 if self._sign_scores[1] else 1 / min(1 + self._gap_pools // 3, 16)
+        *signs, lifted_emptiness = misfit.signs_of(self._pool, length, self._gaps, rate, self._crosstalk)
+        if len(self.baseline) >= _FEWEST_POOLS:
+            ordered = np.sort(self.baseline, axis=0)
+            usual, high = ordered[len(ordered) // 2].tolist(), ordered[len(ordered) * 9 // 10].tolist()
+            self._inflation = max(1.0, usual[0] * length)
+            doubt = 1 + _FEWEST_POOLS / len(ordered)  # a short baseline has not seen the extremes
+            evidence, least_scatters = np.empty(2), (max(0.25 / reference.count, usual[1] / 8), 0.05)
+            for sign, now in ((1, lifted_emptiness), (2, signs[2])):
+                scatter = max(doubt * (high[sign] - usual[sign]) / 1.28, least_scatters[sign - 1])
+                evidence[sign - 1] = _SHIFT * ((now - max(usual[sign], 0)) / scatter - _SHIFT / 2)
+            self._emptier = evidence[0] > -(_SHIFT**2) / 4
+            if misfit.accumulate(self._sign_scores, evidence, 1 / self._threshold, most):
+                return
+        if self.calm:
+            self.baseline = np.concatenate([self.baseline[1 - _BASELINE_POOLS :], [signs]])
+        if self._pools == _LOOK:
+            self._look_for_drift(reference, length)
+
+    def _look_for_drift(self, reference: Reference, length: int) -> None:
+        """Crosstalk that stays, while what flickers is no more than that of independent white sources.
+
+        Other sources stay correlated for long, and a shorter window would not help.
+        """
+        count = reference.count
+        pairs, (mean, square) = count * (count - 1) / 2, self._crosstalk / _LOOK
+        flicker = (square.sum() - np.vdot(mean, mean)) / pairs * _LOOK / (_LOOK - 1)
+        chance = max(flicker, 1 / length) / _LOOK + 1 / reference.model.window_samples
+        lag = np.vdot(mean, mean) / pairs - chance
+        tail = self._threshold / pairs  # in Laurent and Massart's bound on a mean of squared normals
+        beyond_chance = lag > 2 * chance * (math.sqrt(tail) + tail) and lag * (count - 1) > _LEAST_DRIFT
+        if beyond_chance and flicker < 1.6 / length + lag / 5 and self._inflation < 2:
+            self.lag = lag
+
+    def _explain(self, reference: Reference, doubted: np.ndarray | None, remixed: bool) -> Change | None:
+        """Undoing a fault also fits some artefacts a little better, so a fault must explain the misfit."""
+        *earlier, latest = self._latest
+        samples = np.concatenate(self._latest)
+        length = sum(map(len, earlier[2:])) + len(latest)  # the first was calm, and the next may be in part
+        since = length
+        if earlier and self._sign_scores[1] < 1:  # a rotation does not show in single samples
+            centred = samples[: -len(latest)] - self._window.mean_and_covariance()[0]
+            since = reference.samples_like(latest, centred) + len(latest)
+        if self._inflation == math.inf:
+            return Change(since)
+        samples = samples[-max(since, length) :]
+        worth = min(len(samples), max(self._span_length, _SHORTEST_POOL)) / self._inflation
+        least = self._threshold / 2 * self._inflation / len(samples)
+        sensors = reference.suspects(samples, worth, least)
+        if not sensors and (remixed or self._emptier or len(earlier) == _LONGEST_PROOF):
+            sensors = reference.moved(samples, worth)
+        noisy = doubted is not None and (not sensors or doubted[list(sensors)].any())
+        if not remixed and (noisy or (len(sensors) == 1 and reference.only_adds(samples, sensors[0]))):
+            self._fault_scores[:] = 0
             return None
-        sensor = self._sensor(model)
-        if tight:
-            # One very loud source correlates the outputs too, through their small crosstalk.
-            variances = span.covariance.diagonal()
-            lasting = odd >= (_LASTING_SPANS if sensor is None else _SENSOR_SPANS)
-            changed = self.suspicious or (lasting and variances.max() < 30 * np.median(variances))
-        else:  # real artefacts correlate the outputs for many seconds, so only emptiness is proof
-            changed = blurred or self._emptied_spans >= _CONFIRM_SPANS + (not dependent)
-        if changed:
-            return Change(self._since_change(mean, model, dependent or not blurred), sensor)
-        if odd == _LASTING_SPANS:  # the sources have changed, as they do when the eyes close
-            self._accept(self._odd)
-        return None
-
-    def drop_suspicion(self) -> None:
-        self.suspicious, self._emptied_spans = False, 0
-        self._odd.clear()
-
-    def _accept(self, spans: Iterable[_Span]) -> None:
-        """Count `spans` as ordinary."""
-        self.baseline = np.concatenate([self.baseline, [span.signs for span in spans]])[-_BASELINE_SPANS:]
-        self._odd.clear()
-
-    def _judge(self, span: _Span) -> _Verdict:
-        length, count = len(span.samples), len(span.covariance)
-        if len(self.baseline) < _FEWEST_SPANS or count < 2:
-            return _Verdict()
-        ordered = np.sort(self.baseline, axis=0)
-        low, usual, high = (ordered[round(share * (len(ordered) - 1))].tolist() for share in (0.25, 0.5, 0.9))
-        dependence, emptiness, shape = span.signs
-        doubt = 1 + 8 / len(ordered)  # a short baseline has not seen the extremes
-        tight = ordered.item(len(ordered) // 2, 0) < 2 / length
-        reach = doubt * (2.5 if tight else 5.0)
-        # With few pairs, chance alone varies the dependence widely.
-        chance = 1 + 0.2 * doubt + 6 / count + 40 / count**2
-        dependent = dependence > max(chance * usual[0], usual[0] + reach * (high[0] - usual[0]))
-        emptied = emptiness > usual[1] + max(
-            1.0, 0.0 if tight else usual[1] / 4, 0.5 * reach * (high[1] - usual[1])
-        )
-        blurred = (
-            low[2] > 0.6 / math.sqrt(length)
-            and usual[2] - shape
-            > max(0.4 * usual[2], 5 * (usual[2] - low[2]), 1.5 / math.sqrt(length * count))
-            and 0.5 < np.median(span.covariance.diagonal()) < 1.5
-        )
-        return _Verdict(dependent, emptied, bool(blurred), tight)
-
-    def _sensor(self, model: Model) -> int | None:
-        """The one sensor without which the outputs are as they should be."""
-        covariance = self._odd[-1].covariance
-        left = unexplained_without_each(covariance - np.eye(len(covariance)), model.standardised.unmixing)
-        best, runner_up = np.argsort(left)[:2]
-        ordinary = np.median(self.baseline[:, 0]) * len(covariance) * (len(covariance) + 6)
-        return int(best) if left[best] < 4 * ordinary and left[runner_up] > 1.5 * left[best] else None
-
-    def _since_change(self, mean: np.ndarray, model: Model, dependent: bool) -> int:
-        """Counts from the sample at which the outputs begin to look more as they do now than as they did."""
-        *earlier, latest = self._odd
-        outputs = (np.concatenate([span.samples for span in earlier]) - mean) @ model.standardised.unmixing.T
-        if dependent or self._gaps is None:
-            variances, axes = np.linalg.eigh(latest.covariance)
-            variances = np.maximum(variances, 1e-9 * max(1.0, variances[-1]))
-            as_before = ((outputs @ axes) ** 2 - outputs**2 * variances) @ (1 / variances) + np.log(
-                variances
-            ).sum()
-        else:
-            # Taking out y², which a rotation leaves alone, removes most of the noise from |y|.
-            gaps = np.abs(outputs) - math.sqrt(2 / math.pi) * (1 + outputs**2) / 2
-            as_before = (gaps - self._gaps * 0.6) @ np.sign(self._gaps)
-        bound = outputs.shape[1] + 10
-        first = int(np.argmax(np.cumsum(np.clip(as_before, -bound, bound))))
-        return max(0, len(outputs) - first - 5) + len(latest.samples)
-
-    def _measure(self, samples: np.ndarray, model: Model) -> _Span:
-        outputs = project(samples, column_means(samples), model.standardised.unmixing, np.float64)
-        covariance = outputs.dot(outputs.T) / len(samples)
-        self._gaps, rate = (np.zeros(len(outputs)), 1.0) if self._gaps is None else (self._gaps, 1 / 16)
-        signs, correlation = misfit(outputs, covariance, self._gaps, rate)
-        return _Span(samples, covariance, correlation, signs)
+        return Change(since, sensors) if remixed or sensors or self._emptier else None
