@@ -40,7 +40,10 @@ class RestingSources:
     def _last_heard(self, unmixing: np.ndarray, row: int, now: np.ndarray) -> Slab | None:
         window, weights = self._window, unmixing[row]
         heard = [slab for slab in window.slabs if weights @ window.covariance_of(slab) @ weights > 1 / 2]
-        if len(heard) < _HEARD_IN or self._sounds_like_noise(heard[-2], weights):
+        # Of two slabs, since one transient within a burst of noise does not make it a source.
+        if len(heard) < _HEARD_IN or any(
+            self._sounds_like_noise(slab, weights) for slab in (heard[1], heard[-2])
+        ):
             return None
         # What is left of the output once the others' crosstalk is regressed out.
         alone = np.linalg.inv(now + 1e-12 * np.eye(len(now)))[row]
