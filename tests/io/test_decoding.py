@@ -77,9 +77,17 @@ def test_flags_name_and_choose_the_columns(header, flags, channels, signals):
 
 
 def test_a_map_of_numbers_is_a_row_whatever_their_order():
-    maps = [{"device": "pump", "a": 1, "b": 2.5}, {"b": 4, "a": None}, {"a": 5}, {"a": "x", "b": 1}, {}]
+    maps = [
+        None,
+        1,
+        {"device": "pump", "a": 1, "b": 2.5},
+        {"b": 4, "a": None},
+        {"a": 5},
+        {"a": "x", "b": 1},
+        {},
+    ]
     info, blocks, skipped = decode("json", [json.dumps(one).encode() for one in maps])
-    assert info.channels == ("a", "b") and len(skipped) == 3
+    assert info.channels == ("a", "b") and len(skipped) == 5
     np.testing.assert_array_equal(rows_of(blocks), [[1, 2.5], [np.nan, 4]])
 
 

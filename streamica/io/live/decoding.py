@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import reprlib
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -159,8 +160,10 @@ class Decoder:
                 if len(body) % self.row_bytes:
                     raise ProtocolError(f"{len(body)} bytes are not whole rows of {self.row_bytes}.")
                 value = np.frombuffer(body, BARE_TYPES[self._form]).reshape(-1, len(self._given))
-        if not isinstance(value, dict):
+        if isinstance(value, list | np.ndarray):
             return {"samples": value}
+        if not isinstance(value, dict):  # as a first message, it would make a stream of one channel
+            raise ProtocolError(f"{reprlib.repr(value)} is neither a list nor a map.")
         return value if value.keys() & {"samples", "sample_rate", "protocol"} else self._named_row(value)
 
     def _named_row(self, value: wire.Fields) -> wire.Fields:
