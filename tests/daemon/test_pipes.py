@@ -4,6 +4,8 @@ import io
 import os
 import signal
 import subprocess
+import tty
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -28,9 +30,9 @@ def publish(tmp_path_factory):
     return f"ipc://{tmp_path_factory.mktemp('s')}/publish"
 
 
-def run(publish, *flags):
+def run(publish, *flags, **pipes):
     return subprocess.Popen(
-        [*STREAMICA, "run", "--publish", publish, "--sample-rate", "100", *flags], **PIPES
+        [*STREAMICA, "run", "--publish", publish, "--sample-rate", "100", *flags], **PIPES | pipes
     )
 
 
@@ -68,6 +70,19 @@ def test_bare_values_give_sources_until_the_reader_leaves(publish):
         assert daemon.wait(PATIENCE_S) == 0 and b"Traceback" not in daemon.stderr.read()
     assert not sources[0].any()
     np.testing.assert_allclose(np.corrcoef(sources[-1000:].T), np.eye(4), atol=0.15)
+
+
+def test_what_came_before_a_device_failed_is_all_written(publish):
+    port, device = os.openpty()  # reading it fails once the device has closed
+    tty.setraw(device)
+    with run(publish, "--input", "-", "--output", "-", stdin=port) as daemon, ThreadPoolExecutor(1) as thread:
+        os.close(port)
+        ending = thread.submit(daemon.communicate, None, PATIENCE_S)
+        with os.fdopen(device, "w") as file:
+            file.writelines(as_lines(SAMPLES[:500]))
+        out, log = ending.result()
+    assert daemon.returncode == 1 and b"standard input cannot be read" in log
+    assert out.decode().splitlines(keepends=True)[1:] == as_lines(SAMPLES[:500])
 
 
 def test_a_gateway_that_dies_with_part_of_a_pipe_ends_the_run(publish):

@@ -37,6 +37,7 @@ class OwnInput:
         self.lane: Lane | None = None
         self.started = False
         self.skipped = Tally()
+        self.failure: Exception | None = None  # a pipe's, to be raised once what came before it is through
         self.can_wait = config.input_is_file or (config.input_is_pipe and not pipe.is_live(self._input))
         self._thread = threading.Thread(target=self._run, name="input", daemon=True)
         self._stop = threading.Event()
@@ -68,7 +69,9 @@ class OwnInput:
         while not self._read.empty() and not (self.lane and self.lane.waiting_bytes > self.lane.window_bytes):
             item = self._read.get()
             if isinstance(item, Exception):
-                raise item
+                if not (self.lane and self._config.input_is_pipe):
+                    raise item
+                self.failure, item = item, None
             if isinstance(item, StreamInfo):
                 self.lane = self._open(registry, item)
             elif self.lane and item:

@@ -142,19 +142,23 @@ class _Gateway:
         waits = self._config.input_is_file or (self._config.is_replay and self._config.wait_for_subscriber)
         if not self._input.started and (not waits or self._all_have_joined()):
             self._input.start()
-        if self._config.is_replay and self._input.lane:
+        if self._input.failure and self._input.lane:
+            if self._is_through(self._input.lane):
+                raise self._input.failure
+        elif self._config.is_replay and self._input.lane:
             self._end_with(self._input.lane)
 
     def _end_with(self, lane: Lane) -> None:
         """Stop once a replay's lane has closed, its record is whole, and subscribers have been told."""
         if lane.is_held_up:
             raise RecordError(f"{lane.record_trouble} Run it again to go on from sample {lane.position}.")
-        if self._registry.is_open(lane) or lane.refusal or (self._output and not self._output.is_flushed):
-            return
-        if self._outputs.finish(lane):
+        if self._is_through(lane) and not lane.refusal and self._outputs.finish(lane):
             if self._outputs.recorder:
                 self._outputs.recorder.finish()
             self._finish()
+
+    def _is_through(self, lane: Lane) -> bool:
+        return not self._registry.is_open(lane) and (not self._output or self._output.is_flushed)
 
     def _finish(self) -> None:
         self._lifeline.beat(finished=True)

@@ -75,7 +75,7 @@ def _is_own_terminal() -> bool:
     if sys.platform == "win32":
         return isinstance(sys.stdin.buffer.raw, io._WindowsConsoleIO)
     with contextlib.suppress(OSError):
-        return os.tcgetpgrp(0) >= 0
+        return os.tcgetpgrp(0) > 0
     return False
 
 
