@@ -25,12 +25,14 @@ from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
 from streamica.ica.outliers import glitches_among
 from streamica.ica.sample_checks import follow_level
+from streamica.ica.whitening import Whitening
 from streamica.records import Block, Event, Model, ModelState, Snapshot, StreamInfo
 from streamica.records.channels import LOST, ChannelStatus, named
 from streamica.roles import signal_mask
 from streamica.settings import Settings
 
 _CANNOT_WHITEN = InputError, np.linalg.LinAlgError
+_OTHER_UNITS = 30.0  # halfway to a thousand
 _LAST_SECOND_LOOK = 64  # in lengths of the first samples
 
 
@@ -71,6 +73,7 @@ class Learner:
         # How many samples began the window, unjudged; and at which count of it they are looked at again.
         self._unjudged = self._second_look = 0
         self._stale = self._changed = False
+        self._unsized = model
         self._frozen: _Frozen | None = None
         self.configure(settings)
 
@@ -204,7 +207,17 @@ class Learner:
             follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
             if renewed:
                 self._oddities.consider(renewed, self._level)
+                self._compare_sizes(renewed)
         return urgent
+
+    def _compare_sizes(self, whitening: Whitening) -> None:
+        """Once, for a model from elsewhere: the detector takes any loudness for the sources' own."""
+        if model := self._unsized:
+            self._unsized = None
+            ratio = np.linalg.norm(model.standardised.unmixing @ whitening.dewhitener, axis=1)
+            if ratio.min() > _OTHER_UNITS or ratio.max() < 1 / _OTHER_UNITS:
+                message = f"the values are {np.median(ratio):.2g} times the model's. State the units of both"
+                self._events.tell("units", message)
 
     def _learn(self, chunk: Chunk) -> bool:
         """Add conditioned samples to the window. Returns whether it began afresh."""

@@ -1,13 +1,12 @@
 """One recording from start to finish: learn a model from all of it, then apply that to all of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamica.artefacts.removal import EYE, Removal
 from streamica.engine.batch import fit_recording
 from streamica.engine.hindsight import Hindsight
-from streamica.engine.refit.transfer import bridged
 from streamica.errors import InputError
 from streamica.ica.threads import one_blas_thread
 from streamica.io.checkpoint import Checkpoint
@@ -18,9 +17,8 @@ from streamica.io.writing import check_format, check_targets, write_recording
 from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.offline.faults import FaultScan
-from streamica.offline.saved import fitted, in_order, modelled
+from streamica.offline.saved import fitted, modelled
 from streamica.records import Event, Model, StreamInfo
-from streamica.records.channels import named
 from streamica.settings import Settings
 
 _TOLD_OTHERWISE = ("state", "channel_lost", "channel_back", "missing_values")  # by the model and the faults
@@ -52,7 +50,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     """Do the job, and tell in sentences what came of it."""
     # Unless the folder holds several models, --stream names the recording's stream.
     saved = job.model and read_checkpoint(job.model, job.stream if holds_several_models(job.model) else None)
-    recording = stored = _opened(job, modelled(saved) if saved else [])
+    recording = _opened(job, modelled(saved) if saved else [])
     check_format(recording, job.output)
     check_targets(job.targets, [job.path, *recording.companions, *filter(None, [job.model])])
     remove = job.settings.remove or ((EYE,) if job.cleans and is_eeg(recording) else ())
@@ -61,13 +59,10 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
             f"nothing shows that {job.path.name} is EEG, so say what to take out: --remove eye, or the ids "
             "of components from `streamica separate --report`."
         )
-    events: tuple[Event, ...] = ()
-    factors: dict[str, float] = {}
-    if job.model and saved:
-        recording, factors = fitted(stored, saved, job.model.name)
+    events: Sequence[Event]
     scan = FaultScan(recording)
-    if saved:
-        model = bridged(saved.model, named(job.settings.bads, recording.info.channels))
+    if job.model and saved:
+        model, events = fitted(recording, saved, job.settings.bads, job.model.name)
     else:
         settings = job.settings.model_copy(update={"remove": remove})
         model, events = learn(with_progress(scan.recording, "learning", progress), settings)
@@ -75,9 +70,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     source = with_progress(scan.recording, "writing", progress)
     if job.cleans:
         hindsight = Hindsight(recording.info, model, remove)
-        undoing = {name: 1 / factor for name, factor in factors.items()}
-        result = in_order(cleaned_of(source, hindsight), stored.info.channels)
-        result = result.rescaled(undoing, stored.columns)
+        result = cleaned_of(source, hindsight)
     else:
         result = sources_of(source, model)
     with one_blas_thread():
@@ -90,13 +83,10 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
         )
     if saved and job.settings.model_fields_set - {"remove", "bads", *_LIVE_ONLY}:
         remarks.append("With --model nothing is learnt, so the flags for learning changed nothing.")
-    if factors:
-        listed = ", ".join(f"{factor:g}" for factor in sorted(set(factors.values())))
-        remarks.append(f"The model has other units, so it was given the values times {listed}.")
     if job.cleans:
         remarks.append(describe_removal(recording.info, model, remove, hindsight))
     if job.save_model:
-        write_checkpoint(Checkpoint(saved.info if saved else recording.info, model), job.save_model)
+        write_checkpoint(Checkpoint(recording.info, model, {"remove": list(remove)}), job.save_model)
     if job.report:
         from streamica.offline.report import write_report
 
@@ -152,7 +142,7 @@ def with_progress(recording: Recording, doing: str, progress: Progress) -> Recor
     return replace(recording, read=pieces)
 
 
-def describe_fit(recording: Recording, model: Model, events: tuple[Event, ...]) -> list[str]:
+def describe_fit(recording: Recording, model: Model, events: Sequence[Event]) -> list[str]:
     rate = recording.sample_rate
     remarks = [f"Found {len(model.ids)} components in {len(model.channels)} channels at {rate:g} Hz."]
     if model.state != "good":

@@ -1,17 +1,17 @@
-"""A saved model and a recording that it was not learnt from, brought to the same order and units."""
+"""A saved model for a recording that it was not learnt from, whose size can tell an unstated unit."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress, islice
 
 import numpy as np
 
+from streamica.engine.refit.transfer import transfer
 from streamica.errors import InputError
 from streamica.io.checkpoint import Checkpoint
-from streamica.io.recording import Column, Piece, Recording, columns_of
-from streamica.offline.derived import with_signals
+from streamica.io.recording import Recording, columns_of
+from streamica.records import Event, Model
+from streamica.records.channels import places
 from streamica.roles import BIOSIGNALS, signal_mask
-from streamica.units import parse, si_factor
 
 _MOST_STRETCHES = 600  # of a second or so, from which a recording's size is judged
 # How much louder or quieter one recording may be than another. Neighbouring voltages differ by 1000, and
@@ -26,54 +26,27 @@ def modelled(saved: Checkpoint) -> list[str]:
     return list(compress(saved.info.channels, is_used))
 
 
-def in_order(recording: Recording, channels: Sequence[str]) -> Recording:
-    """With `channels` as its signals. Any that it lacks is zero."""
-    if tuple(channels) == recording.info.channels:
-        return recording
-    places = {name: place for place, name in enumerate(recording.info.channels)}
-    order = [places.get(name, -1) for name in channels]
-
-    def ordered(piece: Piece) -> Piece:
-        return replace(piece, samples=np.pad(piece.samples, [(0, 0), (0, 1)])[:, order])
-
-    signals = [recording.signals[places[name]] if name in places else Column(name) for name in channels]
-    return replace(with_signals(recording, signals), read=lambda _: map(ordered, recording.pieces()))
-
-
-def fitted(recording: Recording, saved: Checkpoint, name: str) -> tuple[Recording, dict[str, float]]:
-    """The recording as the model called `name` expects it, and the factor of each channel that changed."""
-    needed = modelled(saved)
-    if not set(needed) <= set(recording.info.channels) <= set(saved.info.channels):
-        raise InputError(
-            f"{name} is a model of the channels {needed}, but {recording.path.name} "
-            f"has {list(recording.info.channels)}. Pass --channels, or leave out --model."
+def fitted(
+    recording: Recording, saved: Checkpoint, bads: Sequence[str], name: str
+) -> tuple[Model, list[Event]]:
+    """The model called `name`, for this recording's channels and units, and how the two differ."""
+    info, learnt = recording.info, columns_of(saved.info)
+    pairs = [
+        (old, new) for old, new in enumerate(places(saved.info.channels, info.channels)) if new is not None
+    ]
+    unstated = {new: old for old, new in pairs if not (learnt[old].unit and recording.signals[new].unit)}
+    factor = _evident_factor(recording, saved, unstated, name) if unstated else 1.0
+    model, events = transfer(saved.saved, info, bads, unstated_factor=1 / factor)
+    if factor != 1:
+        events.append(
+            Event("units", 0, f"the model has other units, so it is given the values times {factor:g}")
         )
-    recording = in_order(recording, saved.info.channels)
-    units = {column.name: column.unit for column in columns_of(saved.info)}
-    factors, unstated = {}, []
-    for index, column in enumerate(recording.signals):
-        if column.name not in needed:
-            continue
-        learnt = units[column.name]
-        if not (learnt and column.unit):
-            unstated.append(index)
-        elif parse(learnt).base.lower() == parse(column.unit).base.lower():
-            factors[column.name] = si_factor(column.unit) / si_factor(learnt)
-        else:
-            raise InputError(
-                f"{name} was learnt from {column.name!r} in {learnt}, but {recording.path.name} has it in "
-                f"{column.unit}. Convert the file, or leave out --model."
-            )
-    if unstated:
-        factor = _evident_factor(recording, saved, unstated, name)
-        factors |= {recording.signals[index].name: factor for index in unstated}
-    factors = {channel: factor for channel, factor in factors.items() if factor != 1}
-    columns = [replace(c, unit=units[c.name]) if c.name in factors else c for c in recording.columns]
-    return recording.rescaled(factors, columns), factors
+    return model, events
 
 
-def _evident_factor(recording: Recording, saved: Checkpoint, channels: list[int], name: str) -> float:
+def _evident_factor(recording: Recording, saved: Checkpoint, old_of: dict[int, int], name: str) -> float:
     """Compare the channels' sizes with those that the model was learnt from."""
+    channels = list(old_of)
     size = max(64, round(recording.sample_rate))
     stretches = [
         np.ma.masked_invalid(b.samples[:, channels]) for b in islice(recording.blocks(size), _MOST_STRETCHES)
@@ -81,7 +54,7 @@ def _evident_factor(recording: Recording, saved: Checkpoint, channels: list[int]
     # The model may or may not have seen the drift, so its sizes belong between those without and with it.
     brief = np.ma.median(np.ma.array([stretch.std(axis=0) for stretch in stretches]), axis=0)
     overall = np.ma.concatenate(stretches).std(axis=0)
-    learnt = np.linalg.norm(saved.model.mixing[channels], axis=1)
+    learnt = np.linalg.norm(saved.model.mixing[list(old_of.values())], axis=1)
     usable = (learnt > 0) & (np.ma.filled(overall, 0) > 0)
     if not usable.any():
         return 1.0

@@ -175,3 +175,9 @@ def test_unfreezing_after_a_change_learns_the_new_mixing(saved):
     separator.unfreeze()
     assert not told(separator.push(mixture(3, 2)[:, ::-1]).events, "change")
     assert sir_db(separator.model.unmixing @ MIXING[::-1]) > 25
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_units_that_differ_and_are_not_stated_are_told(saved, factor):
+    events = Separator(NAMES, RATE, model=saved, frozen=True).push(factor * mixture(2, 1)).events
+    assert any("times the model's" in event.message for event in events)

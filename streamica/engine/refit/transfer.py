@@ -19,18 +19,19 @@ _MOST_MISSING = 0.25  # of the channels that the model uses
 
 
 def transfer(
-    model: Model, info: StreamInfo, bads: Sequence[str] = (), start: int = 0
+    model: Model, info: StreamInfo, bads: Sequence[str] = (), start: int = 0, unstated_factor: float = 1.0
 ) -> tuple[Model, list[Event]]:
     """`model` for this stream from the sample `start`, and events that tell how the two differ.
 
     Channels that are missing or bad are bridged: the model gets their prediction from the others.
+    Where either states no unit, the stream's values are the model's times `unstated_factor`.
     """
     learnt = model.info if isinstance(model, SavedModel) else StreamInfo(model.channels, info.sample_rate)
     statuses, used = first_statuses(info, bads), np.count_nonzero(model.unmixing, axis=0) > 0
     take = np.zeros((len(info.channels), len(used)))  # today's values are the model's times this
     for old, new in enumerate(places(learnt.channels, info.channels)):
         if new is not None and (used[old] or model.mixing[old].any()):
-            take[new, old] = _unit_factor(learnt, old, info, new)
+            take[new, old] = _unit_factor(learnt, old, info, new) or unstated_factor
     missing = list(compress(learnt.channels, used & ~take.any(axis=0)))
     unknown = list(compress(info.channels, ~take.any(axis=1) & np.equal(statuses, "ok")))
     if len(missing) > _MOST_MISSING * used.sum():
@@ -55,10 +56,10 @@ def bridged(model: Model, bad: np.ndarray) -> Model:
     return _mapped(model, np.eye(len(bad)), bad, 1.0) if model.unmixing[:, bad].any() else model
 
 
-def _unit_factor(learnt: StreamInfo, old: int, info: StreamInfo, new: int) -> float:
+def _unit_factor(learnt: StreamInfo, old: int, info: StreamInfo, new: int) -> float | None:
     was, now = learnt.units[old] if learnt.units else "", info.units[new] if info.units else ""
     if not (was and now):
-        return 1.0
+        return None
     if parse(was).base.lower() != parse(now).base.lower():
         raise InputError(
             f"the model was learnt from {learnt.channels[old]!r} in {was}, but it now comes in {now}. "
