@@ -107,10 +107,11 @@ class ChangeDetector:
         self._pools, self._gap_pools = self._pools + 1, self._gap_pools + 1
         rate = 0.0 if self._sign_scores[1] else 1 / min(1 + self._gap_pools // 3, 16)
         *signs, lifted_emptiness = misfit.signs_of(self._pool, length, self._gaps, rate, self._crosstalk)
-        if len(self.baseline) >= _FEWEST_POOLS:
+        signs[0] -= 1 / reference.model.window_samples  # the model's own error
+        if len(self.baseline) >= (1 if self._longest_proof == _SLOW_PROOF else _FEWEST_POOLS):
             ordered = np.sort(self.baseline, axis=0)
             usual, high = ordered[len(ordered) // 2].tolist(), ordered[len(ordered) * 9 // 10].tolist()
-            self._inflation = max(1.0, usual[0] * length)
+            self._inflation = max(1.0, usual[0] * length * (1 - 1 / self._span_length))
             doubt = 1 + _FEWEST_POOLS / len(ordered)  # a short baseline has not seen the extremes
             evidence, least_scatters = np.empty(2), (max(0.25 / reference.count, usual[1] / 8), 0.05)
             for sign, now in ((1, lifted_emptiness), (2, signs[2])):
