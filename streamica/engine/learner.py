@@ -243,7 +243,9 @@ class Learner:
             return None
         if self._frozen and self._lacks_channels(model):
             return None
-        change = detector.watch(self._conditioner.watched, model, self._noise.loud, overwhelmed)
+        # On a slow stream a new mixing is in part taken for glitches, and short spans need no filter.
+        samples = self._conditioner.kept if detector.slow else self._conditioner.watched
+        change = detector.watch(samples, model, self._noise.loud, overwhelmed)
         if detector.lag:
             # Half the window, or less: as many samples as leave a sampling error of the lag's size.
             window, before = self._window, self._window.count

@@ -291,9 +291,7 @@ def test_a_model_cleans_the_same_in_any_known_or_evident_unit(learnt_in):
     np.testing.assert_allclose(np.load("b.npy")[:, ::-1] / 1e3, np.load("a.npy"), atol=1e-6)
     pd.read_csv("b.csv").iloc[:, :-1].to_csv("fewer.csv", index=False)
     assert "are missing" in run("clean", "fewer.csv", "-o", "b.npy", "--model", "a.model")
-    left, taken = (
-        np.std(x - np.load("a.npy")[:, :-1]) for x in (np.load("b.npy") / 1e3, MICROVOLTS[:, :-1])
-    )
+    left, taken = (np.std(x - np.load("a.npy")[:, :-1]) for x in (np.load("b.npy") / 1e3, MICROVOLTS[:, :-1]))
     assert left < taken / 3
     eeg_table("b.csv", 1 / 30)
     assert "no stated unit explains" in run("clean", "b.csv", "-o", "b.npy", "--model", "a.model", code=1)

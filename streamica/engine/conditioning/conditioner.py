@@ -51,6 +51,7 @@ class Conditioner:
         self.screen = Screen(rate, events)
         self.raw_mean = np.zeros(width)  # of the samples that the latest call kept
         self.watched = np.empty((0, width))  # those samples for the change detector, none of them pulled in
+        self.kept = self.watched  # the same before glitches were taken out, and unfiltered
         self._events, self._rate, self._robust = events, rate, settings.robust
         self._fewest = schedule.first_window(info, settings)
         self._last, self._last_kept, self._last_filtered, self._offset = np.zeros((4, width))
@@ -81,7 +82,7 @@ class Conditioner:
             whitening = whitening if whitening and not whitening.whitener[:, ~live].any() else None
         kept, positions = usable(samples, live, self._last, self._still, self.channels.stall)
         self._events.count("missing_values", len(samples) - len(kept))
-        chunk, self.watched = Chunk(kept, positions + start), kept[:0]
+        chunk, self.kept, self.watched = Chunk(kept, positions + start), kept, kept[:0]
         if not len(kept):
             return chunk
         self._raw.append(chunk)

@@ -44,7 +44,7 @@ class ChangeDetector:
         self.suspicious = False  # the next span may prove a change
         self.lag = 0.0  # the mean squared crosstalk, if the latest span showed that the mixing drifts
         self._window, self._span_length = window, max(_SHORTEST_SPAN, round(0.9 * sample_rate))
-        self._longest_proof = _LONGEST_PROOF if self._span_length <= sample_rate else _SLOW_PROOF
+        self.slow = self._span_length > sample_rate
         # Scores are shares of the threshold, which each passes by chance once in e^threshold spans at most.
         self._fault_scores = np.zeros((len(_GAINS) + window.channels) * window.channels)
         self._sign_scores = np.zeros(2)
@@ -72,7 +72,7 @@ class ChangeDetector:
             return None
         sums = reference.sums(span)
         # Real signals are odd for seconds on end, so the more dependent the samples, the longer the proof.
-        most = 1.001 / round(min(self._inflation + 1, self._longest_proof))
+        most = 1.001 / round(min(self._inflation + 1, _SLOW_PROOF if self.slow else _LONGEST_PROOF))
         evidence = reference.evidence(sums, len(span), _GAINS).ravel()
         weight = (len(span) - 1) / self._inflation / self._threshold
         fault = misfit.accumulate(self._fault_scores, evidence, weight, most)
@@ -108,7 +108,7 @@ class ChangeDetector:
         rate = 0.0 if self._sign_scores[1] else 1 / min(1 + self._gap_pools // 3, 16)
         *signs, lifted_emptiness = misfit.signs_of(self._pool, length, self._gaps, rate, self._crosstalk)
         signs[0] -= 1 / reference.model.window_samples  # the model's own error
-        if len(self.baseline) >= (1 if self._longest_proof == _SLOW_PROOF else _FEWEST_POOLS):
+        if len(self.baseline) >= (1 if self.slow else _FEWEST_POOLS):
             ordered = np.sort(self.baseline, axis=0)
             usual, high = ordered[len(ordered) // 2].tolist(), ordered[len(ordered) * 9 // 10].tolist()
             self._inflation = max(1.0, usual[0] * length * (1 - 1 / self._span_length))
@@ -146,7 +146,9 @@ class ChangeDetector:
         samples = np.concatenate(self._latest)
         length = sum(map(len, earlier[2:])) + len(latest)  # the first was calm, and the next may be in part
         since = length
-        if earlier and self._sign_scores[1] < 1:  # a rotation does not show in single samples
+        if (
+            earlier and not self.slow and self._sign_scores[1] < 1
+        ):  # a rotation does not show in single samples
             centred = samples[: -len(latest)] - self._window.mean_and_covariance()[0]
             since = reference.samples_like(latest, centred) + len(latest)
         if self._inflation == math.inf:
