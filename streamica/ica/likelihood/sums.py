@@ -100,31 +100,38 @@ def _gather(
 
 @kernel
 def carry(sums: np.ndarray, change: np.ndarray) -> None:
-    """Make `sums` (parts, k, ...) of outputs y into those of `change @ y`, to first order, in place.
+    """Make `sums` (parts, k, ...) of outputs y into those of `change @ y`, in place.
 
-    A product moves by its curvature times the step. A new scale is followed exactly, since scores adapt.
+    A product moves by its curvature times the step, and by the other rows' products, which makes this exact
+    for Gaussian scores. A new scale is followed exactly too, since scores adapt to it.
     """
-    parts, count = len(sums), len(change)
-    step, moved = np.empty((count, count)), np.zeros((parts * count, count))
-    scale, inverse = np.empty(count), np.empty(count)
+    count = len(change)
+    turn, step, scale = np.empty((count, count)), np.empty((count, count)), np.zeros(count)
     for p in range(count):
-        scale[p], inverse[p] = change[p, p], 1 / change[p, p]
         for q in range(count):
-            step[p, q] = change[p, q] * inverse[p]
-    for part in range(parts):
+            scale[p] += change[p, q] * change[p, q]
+        scale[p] = np.sqrt(scale[p])
+        for q in range(count):
+            turn[p, q] = change[p, q] / scale[p]
+            step[p, q] = turn[p, q] - (p == q)
+    apart = np.empty((count, count))
+    for part in range(len(sums)):
         for p in range(count):
-            row, out, steps = sums[part, p], moved[part * count + p], step[p]
+            for q in range(count):
+                apart[p, q] = sums[part, p, q]
+            apart[p, p] = 0.0
+        moved = np.dot(step, apart)
+        for p in range(count):
+            row, out, steps = sums[part, p], moved[p], step[p]
             curvature = row[count:]
             for q in range(count):
-                out[q] = row[q] + curvature[q] * steps[q]
-            out[p] = row[p]
-    turned = np.dot(moved, step.T)
-    for part in range(parts):
+                out[q] += row[q] + curvature[q] * steps[q]
+        turned = np.dot(moved, turn.T)
         for p in range(count):
-            row, given = sums[part, p], turned[part * count + p]
+            row, given = sums[part, p], turned[p]
             curvature, own = row[count:], row[p]
             for q in range(count):
-                ratio = scale[q] * inverse[p]
+                ratio = scale[q] / scale[p]
                 row[q] = given[q] * ratio
                 curvature[q] *= ratio * ratio
             row[p] = own
