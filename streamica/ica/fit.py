@@ -25,6 +25,7 @@ MAX_STEPS = 200
 
 _AMPLE = 100  # samples a component
 _SAME_PEAK = 0.9  # the correlation that every row must have with one of the others
+_DEGENERATE = 0.02  # an eigenvalue of the outputs' correlations; real recordings keep above 0.15
 _CLEAR_GAIN = 0.002  # nats a component, for which an earlier answer is given up
 
 
@@ -137,7 +138,7 @@ def _best_climb(
     In a `contest`, the earlier one is given up only for a peak that proves higher.
     """
     count, length = evidence.signals.shape
-    if earlier is None or earlier.shape != rotated.shape or np.linalg.cond(earlier) > 1e3:
+    if earlier is None or earlier.shape != rotated.shape or is_degenerate(earlier @ earlier.T):
         return climb(evidence, rotated, max_steps)
     earlier = earlier / np.linalg.norm(earlier, axis=1, keepdims=True)
     if np.abs(earlier @ rotated.T).max(axis=1).min() > _SAME_PEAK:
@@ -153,6 +154,12 @@ def _best_climb(
     if gain < _CLEAR_GAIN * count:
         return best
     return rival if trial is evidence else climb(evidence, rival.rows, max_steps)
+
+
+def is_degenerate(covariance: np.ndarray) -> bool:
+    """Whether outputs of this covariance are far more alike than any separation leaves them."""
+    scale = np.sqrt(covariance.diagonal())
+    return not scale.all() or bool(np.linalg.eigvalsh(covariance / np.outer(scale, scale))[0] < _DEGENERATE)
 
 
 def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndarray:

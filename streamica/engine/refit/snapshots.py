@@ -14,6 +14,7 @@ from streamica.engine.window.moments import SlidingMoments
 from streamica.engine.window.resting import RestingSources
 from streamica.engine.window.slabs import Window
 from streamica.engine.window.whitening import SlidingWhitening, out_of_reach
+from streamica.ica.fit import is_degenerate
 from streamica.ica.projection import project
 from streamica.ica.rank import EXCERPT
 from streamica.ica.spectra import frame_length
@@ -116,7 +117,8 @@ class Statistics:
             and not policy.full_solve_is_due(model, self._frame)
         ):
             review = policy.review_is_due()
-            if not (review and self._cells_begin_or_end(model)):
+            rows = model.standardised.unmixing
+            if not (review and (is_degenerate(rows @ covariance @ rows.T) or self._cells_begin_or_end(model))):
                 if settings.refine:
                     return self._by_likelihood(blank, summary, centre, review)
                 if self.whitening and keeps_sample_matrix(len(model.ids), False, self._frame):

@@ -13,6 +13,7 @@ from streamica.records.solver_state import Scores
 _GROWING_SAMPLES, _RESTLESS_SAMPLES = 32, 8
 _SETTLED_SAMPLES = 2
 _SETTLED = 0.004  # the mean square of how far each row has been carried
+_LOST = 0.25  # and that for any one row at which the sums no longer hold, and are all taken afresh
 _RUN = 32_768  # values at a time, which stay in cache
 
 
@@ -57,7 +58,11 @@ class SlidingLikelihood:
         return parts_of(self._sums.by_slot).products[slots] / self._window.count, sizes.astype(np.float64)
 
     def _renew_some(self, components: int) -> None:
-        settled = np.vdot(self.carried, self.carried) < _SETTLED * components
+        distances = np.vecdot(self.carried, self.carried)
+        if distances.max() > _LOST:
+            self._sums.reset()
+            self.carried = np.zeros_like(self.carried)
+        settled = distances.sum() < _SETTLED * components
         restless = _RESTLESS_SAMPLES if self._window.full else _GROWING_SAMPLES
         self._credit += min(components, 64) * (_SETTLED_SAMPLES if settled else restless)
         self._credit = min(self._credit, self._window.count)
