@@ -11,6 +11,7 @@ from streamica.errors import InputError
 from streamica.ica.jacobi.contrasts import contrast_from
 from streamica.ica.jacobi.rotation import Sweeps, off_the_saddle, rotate
 from streamica.ica.jacobi.window_moments import COLOURED, Moments
+from streamica.ica.likelihood.cell_variances import band_weights
 from streamica.ica.likelihood.climb import TOLERANCE, Climbed, Evidence, climb, cost
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import Quality, interference_of, quality_of
@@ -109,7 +110,7 @@ def fit_white(
     # A stream goes on to track all of its window, so a long and smooth one is climbed on half of it.
     stride = 2 if moments and moments.overlap() > COLOURED and length > _AMPLE * count else 1
     cells = np.empty((count, 0, CELL, 0), np.float32)
-    if frame and (max_steps or not moments):
+    if frame and (not moments or (max_steps and moments.tiles)):
         cut = spectra(signals, frame, indices, overlap=stride == 1)[0]
         cells = cut if cut.size else cells
     moments = moments or Moments.of_cells(cells)
@@ -120,7 +121,9 @@ def fit_white(
         outcome = rotated.sweeps, converged, rotated.largest_angle
         return _fit(whitening, signals, moments, rotated.rows, quality, *outcome)
     climbed = np.ascontiguousarray(signals[:, ::stride])
-    evidence = Evidence(climbed, cells, moments, whitening.sensor_axes, whitening.coarse)
+    # Weighed once, under white rows. Weights that followed the climb would let a band go ever further astray.
+    weights = band_weights(*moments.by_range(rotated.rows), frame) if cells.size else np.empty(0, np.float32)
+    evidence = Evidence(climbed, cells, weights, whitening.sensor_axes, whitening.coarse)
     earlier = None if start is None else start @ whitening.dewhitener
     best = _best_climb(evidence, rotated.rows, earlier, max_steps, contest or not moments.tiles)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:

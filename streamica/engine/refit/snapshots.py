@@ -118,7 +118,9 @@ class Statistics:
         ):
             review = policy.review_is_due()
             rows = model.standardised.unmixing
-            if not (review and (is_degenerate(rows @ covariance @ rows.T) or self._cells_begin_or_end(model))):
+            if not (
+                review and (is_degenerate(rows @ covariance @ rows.T) or self._cells_begin_or_end(model))
+            ):
                 if settings.refine:
                     return self._by_likelihood(blank, summary, centre, review)
                 if self.whitening and keeps_sample_matrix(len(model.ids), False, self._frame):

@@ -16,7 +16,6 @@ from streamica.ica.jacobi.rotation import Sweeps
 from streamica.ica.jacobi.sweeps import any_pair_mixed, warm_ijo
 from streamica.ica.jacobi.window_moments import COLOURED, Moments
 from streamica.ica.labica import fit as labica
-from streamica.ica.likelihood.cell_variances import band_weights
 from streamica.ica.likelihood.quality import dispersion_of, score_quality_db
 from streamica.ica.likelihood.score_functions import mirror_coefficients
 from streamica.ica.likelihood.sums import parts_of, refit_scores
@@ -215,7 +214,6 @@ def _by_likelihood(snapshot: Snapshot, window: WindowSummary, previous: Model) -
         pair_mixed = _any_pair_mixed(snapshot, moments, before.unmixing, cells, review.excerpt, count)
         interference = _interference(snapshot, previous, moments, before.unmixing, cells)
         if moments.tiles:
-            scores = replace(scores, band_weights=band_weights(*moments.by_range(unmixing), scores.frame))
             dispersion = dispersion_of(review.products, review.sizes, curvature, count)
         if review.subspace is not None:
             unmixing = unmixing @ review.subspace

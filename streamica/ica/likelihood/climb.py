@@ -7,10 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from streamica.ica.jacobi.window_moments import Moments
 from streamica.ica.likelihood.cell_variances import (
     add_cell_sums,
-    band_weights,
     cell_costs,
     plain_spectra,
     sample_weights,
@@ -28,9 +26,7 @@ from streamica.records.solver_state import Scores
 
 _STRUCTURE_RUNS = 64
 _CHANCE_SCATTER = 2.0
-_WEIGHING_STEPS = (
-    3  # after these the bands and the samples keep their weights, so that the steps climb one function
-)
+_WEIGHING_STEPS = 3  # after these the samples keep their weights, so that the steps climb one function
 _RUN = 1024  # samples at a time, so that outputs and scores stay in cache
 _CACHED = 40_000  # values, likewise
 _SCORE_EVIDENCE = 3500  # samples times excess Fisher information: enough to fit a score function
@@ -50,7 +46,7 @@ class Evidence:
 
     signals: np.ndarray  # (k, samples)
     cells: np.ndarray  # (k, frames, CELL, bands), with no bands if the order of the samples tells nothing
-    moments: Moments
+    band_weights: np.ndarray
     sensor_axes: np.ndarray
     coarse: bool  # the channels take few values
 
@@ -122,9 +118,7 @@ class _Surface:
             structured = np.array([has_structure(row[None]) for row in rows.astype(np.float32) @ runs])
             spectra = plain_spectra(_outputs(rows, evidence.thinned(8 * _RUN).cells))
             weights = sample_weights(spectra)
-        self._scores = Scores(
-            spectra, spectra, np.ones(bands, np.float32), weights, structured, evidence.coarse
-        )
+        self._scores = Scores(spectra, spectra, evidence.band_weights, weights, structured, evidence.coarse)
 
     def slope(self, rows: np.ndarray, steps: int, slow: bool, hurried: bool) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and the curvature. A `hurried` step has so far to go that a part of the samples do."""
@@ -141,7 +135,7 @@ class _Surface:
         curvature = np.repeat(slopes[:, None], count, axis=1)
         if scores.frame:
             if steps <= _WEIGHING_STEPS:
-                scores = self._weighed(scores, rows, products, curvature)
+                scores = self._weighed(scores, products, curvature)
             scores = replace(scores, spectra=_add_cells(products, curvature, evidence.cells, rows, scores))
         self._scores, self._products = scores, products
         loadings, prior = rows @ evidence.sensor_axes, prior_weight(count, length)
@@ -155,10 +149,8 @@ class _Surface:
         quality = score_quality_db(scores, self._information, self._shapes, curvature, dispersion, length)
         return quality, scores, dispersion
 
-    def _weighed(
-        self, scores: Scores, rows: np.ndarray, products: np.ndarray, curvature: np.ndarray
-    ) -> Scores:
-        """Weigh the bands anew, and the samples' `products` and `curvature` down by their scatter."""
+    def _weighed(self, scores: Scores, products: np.ndarray, curvature: np.ndarray) -> Scores:
+        """Weigh the samples' `products` and `curvature` down by their scatter."""
         scatter = dispersion_of(products, self._sizes, curvature, self._length)
         shares = np.minimum(_CHANCE_SCATTER / scatter, 1)[:, None]
         products *= shares
@@ -166,7 +158,6 @@ class _Surface:
         return replace(
             scores,
             coefficients=scores.coefficients * shares.astype(np.float32),
-            band_weights=band_weights(*self._evidence.moments.by_range(rows), scores.frame),
             sample_weights=scores.sample_weights * shares[:, 0],
         )
 
