@@ -32,7 +32,14 @@ class Sweep(NamedTuple):
 
 _SNRS = (60, 40, 30, 25, 20, 15, 10, 5)
 _SWEEPS = [
-    Sweep("1. Large scale, N = 5,000", "sources", "count", {50: 10, 100: 4, 200: 2, 400: 1}, {}, (400, 30)),
+    Sweep(
+        "1. Large scale, N = 5,000",
+        "sources",
+        "count",
+        {50: 10, 100: 4, 200: 2, 300: 1, 400: 1},
+        {},
+        (400, 30),
+    ),
     Sweep(
         "2. Few samples, n = 50",
         "samples",

@@ -27,6 +27,7 @@ def sparse(rng, shape, density=0.2):
         ({"count": 50}, 50),
         ({"count": 100}, 45),
         ({"count": 200}, 45),
+        ({"count": 200, "length": 3300}, 45),
         ({"count": 10, "ill_conditioned": True}, 30),
         ({"count": 10, "density": 0.005}, 50),
         *[({"density": density}, 50) for density in (0.02, 0.4, 0.8)],
@@ -49,6 +50,17 @@ def test_250_samples_give_all_sparse_sources_and_own_up_to_the_rest(seed):
     assert matched_sir_db(fit.unmixing @ mixing)[25:].min() > 60
     assert fit.quality_db[:25].min() > 60
     assert fit.quality_db[25:].max() < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_flat_sources_are_found_from_a_third_of_their_number_squared(seed):
+    samples, mixing = mixed(np.random.default_rng(seed).uniform(size=(1600, 70)))
+    assert matched_sir_db(fit_labica(samples).unmixing @ mixing).min() > FOUND_DB
+
+
+def test_no_long_search_is_spent_on_sources_that_are_not_flat(monkeypatch):
+    monkeypatch.setattr("streamica.ica.labica.wander._wander", lambda *_: pytest.fail("it wandered"))
+    assert fit_labica(np.random.default_rng(0).normal(size=(1300, 60))).quality_db.max() < 5
 
 
 @pytest.mark.filterwarnings("ignore:FastICA did not converge")

@@ -39,6 +39,7 @@ class Plan:
     two_sided: bool = False
     max_steps: int | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    patient: bool = False  # search long where samples are few; a stream does better to wait for more
 
 
 @both_cores()
@@ -63,7 +64,7 @@ def fit_labica(
     most_q = len(samples) // 2
     if q is not None and not (isinstance(q, Integral) and 1 <= q <= most_q):
         raise InputError(f"q must be a whole number from 1 to half the samples ({most_q}), not {q!r}.")
-    plan = Plan(q, refine, contrast == "support", max_steps, rng or np.random.default_rng(0))
+    plan = Plan(q, refine, contrast == "support", max_steps, rng or np.random.default_rng(0), patient=True)
     if refine:
         whitening, signals, _ = whiten_without_glitches(
             samples, lambda sound: whiten_sources(sound, n_components)
@@ -87,7 +88,8 @@ def fit_white(whitening: Whitening, signals: np.ndarray, plan: Plan, start: np.n
     if not plan.refine:
         return _fit_paper(whitening, signals.astype(np.float64, copy=False), plan, first)
     least_q = least_q_for(len(signals), signals.shape[1], plan.q)
-    polished = separate(signals, first, least_q, plan.two_sided, plan.rng, plan.max_steps or _MAX_STEPS)
+    steps = plan.max_steps or _MAX_STEPS
+    polished = separate(signals, first, least_q, plan.two_sided, plan.rng, steps, plan.patient)
     outputs = polished.rows.astype(np.float32) @ signals
     quality = _sampling_db(outputs, polished.information)
     if first is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamica.ica.whitening import nearest_rotation
 
+SUPPORT = 1.2  # overshoot of this bound tells a flat source from a Gaussian best
 _COOLING_STEPS = 8
 
 
@@ -21,11 +22,11 @@ def search_lower_bounds(signals: np.ndarray, rng: np.random.Generator) -> np.nda
 def search_narrow_supports(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Rotate white `signals` (k, samples) toward sources bounded at both ends, as uniform ones are."""
     count, length = signals.shape
-    # The way out of a random start lengthens with k² / samples. Past 3, no search that we tried finds it.
+    # The way out of a random start lengthens with k² / samples. Past 3, this search never finds it.
     difficulty = count**2 / length
     steps = 30 + max(min(count, 30), int(32 * difficulty**2) if difficulty < 3 else 0)
     return _descend(
-        signals, rng, bounds=(-1.2, 1.2), rate=min(24.0, 10 + count / 2), momentum=0.9, steps=steps
+        signals, rng, bounds=(-SUPPORT, SUPPORT), rate=min(24.0, 10 + count / 2), momentum=0.9, steps=steps
     )
 
 

@@ -5,11 +5,13 @@ import numpy as np
 from streamica.ica.labica.polish import BOUNDED, Polished, polish
 from streamica.ica.labica.search import search_lower_bounds, search_narrow_supports, skewness
 from streamica.ica.labica.settle import settle
+from streamica.ica.labica.wander import wander_to_narrow_supports
 
 _TRIAL_STEPS = 8
 _SETTLING_STEPS = 50
 _SEARCH_ERROR = 0.04  # about what a search leaves in a row
 _FOUND_CROSSTALK = 0.04
+_CHANCE = 20.0  # more excess information than polishing finds in Gaussian data, in units of k / samples
 _EXACT_INFORMATION = 1e6
 _SAME_ROW = 0.95  # the cosine between a row and its start
 
@@ -21,6 +23,7 @@ def separate(
     two_sided: bool,
     rng: np.random.Generator,
     max_steps: int,
+    patient: bool,
 ) -> Polished:
     """Unmix white float32 `signals` (k, samples), searching only where the unit rows `start` do not serve."""
     count, length = signals.shape
@@ -33,7 +36,7 @@ def separate(
         trapped = (polished.information > _EXACT_INFORMATION) & is_correlated(polished.rows, length)
         lost = np.flatnonzero(strayed | trapped | ~_is_found(polished, length))
     if start is None or len(lost) > 1:
-        rows = _find(signals, rows, lost, least_q, two_sided, rng, cold=start is None)
+        rows = _find(signals, rows, lost, least_q, two_sided, rng, patient, cold=start is None)
         polished = polish(signals, rows, everything, least_q, max_steps)
     blurred = np.flatnonzero(~is_sharp(polished, length, least_q))
     if not len(blurred):
@@ -57,15 +60,17 @@ def _find(
     least_q: int,
     two_sided: bool,
     rng: np.random.Generator,
+    patient: bool,
     cold: bool,
 ) -> np.ndarray:
     """Replace the rows numbered `lost`. Each search claims its own kind of source and leaves the rest."""
     length = signals.shape[1]
     # With few samples a search often misses a source, and costs little.
     patience = 4 if length < 10 * len(rows) else 1
+    search_supports = wander_to_narrow_supports if patient else search_narrow_supports
     kinds = [
         (search_lower_bounds, lambda outputs: np.abs(skewness(outputs)) > 0.3),
-        (search_narrow_supports, lambda outputs: np.mean(np.square(outputs * outputs), axis=1) < 2.35),
+        (search_supports, lambda outputs: np.mean(np.square(outputs * outputs), axis=1) < 2.35),
     ]
     starts = [] if cold else [rows]
     for search, is_its_kind in kinds[1:] if two_sided else kinds:
@@ -96,7 +101,20 @@ def _complement(rows: np.ndarray, lost: np.ndarray) -> np.ndarray:
 
 
 def _is_found(polished: Polished, length: int) -> np.ndarray:
-    return (polished.information - 1) * _FOUND_CROSSTALK > len(polished.rows) / length
+    return _evidence(polished, length) * _FOUND_CROSSTALK > len(polished.rows) / length
+
+
+def _evidence(polished: Polished, length: int) -> np.ndarray:
+    """Each row's excess information. It counts double where few samples keep even a clean bound faint."""
+    excess, count = polished.information - 1, len(polished.rows)
+    chance = _CHANCE * (count + 5) / length
+    telling = np.minimum(excess, length / (4 * count)) > chance
+    return excess * (1 + (telling & _is_clean(excess, length, count)))
+
+
+def _is_clean(excess: np.ndarray, length: int, weights: int) -> np.ndarray:
+    """A clean bound shows an excess of about samples / 4k, being blurred only by the row's own error."""
+    return excess > length / (10 * weights)
 
 
 def _is_distinct(polished: Polished, free: np.ndarray, length: int) -> np.ndarray:
@@ -110,9 +128,8 @@ def _is_distinct(polished: Polished, free: np.ndarray, length: int) -> np.ndarra
 def is_sharp(polished: Polished, length: int, least_q: int) -> np.ndarray:
     """Which rows their bounds determine better than an orthogonal fit to the bulk would."""
     excess = polished.information - 1
-    # A clean bound shows an excess of about samples / 4k, being blurred only by the row's own error.
-    clean = excess > length / (10 * max(len(polished.rows), least_q))
+    clean = _is_clean(excess, length, max(len(polished.rows), least_q))
     # Where noise blurs a bound, the bias that it brings shows as correlation with the other outputs.
     unbiased = clean | ~is_correlated(polished.rows, length)
-    beyond_chance = excess > max(BOUNDED, 40 * len(excess) / length)
+    beyond_chance = _evidence(polished, length) > max(BOUNDED, 2 * _CHANCE * len(excess) / length)
     return beyond_chance & unbiased & _is_distinct(polished, np.arange(len(excess)), length)
