@@ -12,17 +12,18 @@ from streamica.ica.compiled import kernel
 
 _ONSET = 8.0  # standard errors of the prediction
 _LARGE = 9.0  # spreads of the channel itself
+_MOVED = 2.0 / _LARGE  # of that: two spreads, which a sound channel's level seldom moves
 _ALONE = 0.75  # of the squared distance
 _ENDED = 2.0  # standard errors, over the release time
 _RELEASE_S = 0.08
 _LEAK_S = 2.0  # over which a repaired channel returns to its own offset
 _MOST_FAULTY = 0.25  # of the channels
-_LEVEL, _POWER, _OUT, _OUT_FOR, _LAG = range(5)
+_LEVEL, _POWER, _OUT, _OUT_FOR, _LAG, _REST = range(6)
 
 
 class Electrodes:
     def __init__(self, rate: float, channels: int) -> None:
-        self._state = np.zeros((5, channels))
+        self._state = np.zeros((6, channels))
         self.out_for = self._state[_OUT_FOR]  # for how many samples each channel has been predicted
         self._steps = np.array([broad_share(rate), min(1.0, 1 / (_RELEASE_S * rate)), 1 / (_LEAK_S * rate)])
 
@@ -83,6 +84,10 @@ def _repair(
             if worst < 0 or most < _ALONE * distance:
                 break
             power[worst] = 4.0
+            # A fault that built up before it was found has moved the level, which must not be held there.
+            moved = level[worst] - state[_REST, worst]
+            if abs(moved - state[_LAG, worst]) > _MOVED * limits[worst]:
+                state[_LAG, worst] = moved
         for c in range(n):
             broad[t, c] = -_row_times(swept, c, sound) if out[c] else sound[c]
             state[_OUT_FOR, c] = (state[_OUT_FOR, c] + 1) * out[c]
@@ -98,6 +103,7 @@ def _repair(
                 if not out[c] and abs(state[_LAG, c]) < limits[c] / 100:
                     state[_LAG, c] = 0
                 level[c] += steps[0] * (samples[t, c] - level[c])
+                state[_REST, c] += steps[2] * (level[c] - state[_LAG, c] - state[_REST, c])
 
 
 @kernel

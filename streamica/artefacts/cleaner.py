@@ -13,6 +13,7 @@ from streamica.artefacts import eye, heart, line
 from streamica.artefacts.background import LOAD, precision, reciprocal
 from streamica.artefacts.baseline import Baseline
 from streamica.artefacts.channel_noise import Electrodes
+from streamica.artefacts.first_blinks import FirstBlinks
 from streamica.artefacts.muscle import Bursts
 from streamica.artefacts.removal import CHANNEL_NOISE, LINE, MUSCLE
 from streamica.artefacts.sensors import sensors_of
@@ -55,6 +56,7 @@ class Cleaner:
         self._canceller: line.Canceller | None = None
         self._electrodes, self._bursts = Electrodes(rate, channels), Bursts(rate, channels)
         self._gates = {kind: Gate(rate, kind.gating) for kind in TRANSIENTS}
+        self._first_blinks = FirstBlinks(rate)
         self._limiter = Limiter(rate, channels, primed=about_mean)
         self._resting: Baseline | None = None
         self._fade = max(round(_FADE_S * rate), _FEWEST_FADE_SAMPLES)
@@ -87,15 +89,18 @@ class Cleaner:
         if not renew:
             return
         self._canceller = line.Canceller(state.hum, self._rate, self._canceller) if state.hum else None
-        self._transients = {kind: known for kind in TRANSIENTS if (known := getattr(state, kind.name))}
+        transients = {kind: known for kind in TRANSIENTS if (known := getattr(state, kind.name))}
         spread = quiet.spread if quiet else self._range
         self._weights = reciprocal(spread)
-        for kind, known in self._transients.items():
+        for kind, known in transients.items():
             self._gates[kind].adopt(known, self._weights)
+        self._watching = [(kind.label, self._gates[kind]) for kind in transients]
+        if quiet and not state.blink and self._first_blinks.expect(quiet, self._sensors):
+            self._watching.insert(0, (eye.BLINK.label, self._first_blinks))
         self._repairable = self._sensors.scalp & (spread > 0) & bool(quiet)
         if quiet:
             # A blink is no fault of the electrodes that show it.
-            peaks = [known.patterns / 3 for known in self._transients.values()]
+            peaks = [known.patterns / 3 for known in transients.values()]
             inverse = precision(quiet.broad + sum(peak.T @ peak for peak in peaks), LOAD * spread**2)
             self._bursts.adopt(quiet, self._sensors.head)
         else:
@@ -156,11 +161,11 @@ class Cleaner:
             left -= parts[MUSCLE] * (staying == 0)
         own = {label: np.vdot(part, part) for label, part in parts.items()}
         energies[""] += np.vdot(predicted, predicted) + own[CHANNEL_NOISE] + own.get(LINE, 0)
-        for kind in self._transients:
-            found, taken = self._gates[kind].take(left)
+        for label, gate in self._watching:
+            found, taken = gate.take(left)
             left -= taken
-            parts[kind.label] = parts.get(kind.label, 0) + found
-            own[kind.label] = own.get(kind.label, 0) + np.vdot(taken, taken)
+            parts[label] = parts.get(label, 0) + found
+            own[label] = own.get(label, 0) + np.vdot(taken, taken)
         for label in self._choice.classes & own.keys():
             energies[label] += own[label]
         return parts, predicted

@@ -85,7 +85,7 @@ def _at_the_eyes(events: Events, sensors: Sensors) -> bool | None:
 
 BLINK = Kind(
     "blink", EYE, band_hz=(1.0, 8.0), step=False, reach_s=0.4, apart_s=0.18, rank=3, recognise=_blinks,
-    gating=Gating(0.08, closing_s=0.3, held=0.99, sure=5.0, tail_s=0.8, pause_s=12.0, spares_alpha=True),
+    gating=Gating(0.08, closing_s=0.3, held=0.99, sure=4.0, tail_s=0.8, pause_s=12.0, spares_alpha=True),
 )  # fmt: skip
 SACCADE = Kind(
     "saccade", EYE, band_hz=(1.0, 10.0), step=True, reach_s=0.3, apart_s=0.2, rank=1, recognise=_saccades,

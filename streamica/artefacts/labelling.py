@@ -23,7 +23,8 @@ _DRIFT_HZ = 0.3  # the learning path's high-pass can be off, as it is for LABICA
 _TO_KEEP, _TO_GAIN = 0.35, 0.5  # the share of a component that a label needs. Two levels stop it flickering
 _EOG_SHARES = (0.5, 0.8)  # the same, for the share of an EOG channel that a component explains
 _LOYALTY = 4  # a component keeps a transient's label until another carries this many times more of it
-_VISIBLE = 2.5  # spreads of a component, at the peak of a transient
+_VISIBLE_STEP = 2.5  # spreads of a component, at the peak of a transient
+_VISIBLE_SPIKE = 3.5  # a spike is brief, so it must stand higher to make up as much of the component
 _ONE_CHANNEL = 0.8  # of a pattern's power
 _EMG_SHARE = 0.6  # of a muscle's power is in the EMG band
 
@@ -63,7 +64,8 @@ def label(model: Model, snapshot: Snapshot) -> Model:
             carried = np.abs(model.unmixing @ found.patterns[0] * (found.filters[0] @ model.mixing))
             row = np.argmax(carried * np.where(before == kind.label, _LOYALTY, 1))
             # A blink always has a component, by which users follow it. A weak beat may show in none.
-            if kind is BLINK or abs(model.standardised.unmixing[row] @ found.patterns[0]) > _VISIBLE:
+            height = abs(model.standardised.unmixing[row] @ found.patterns[0])
+            if kind is BLINK or height > (_VISIBLE_STEP if kind.step else _VISIBLE_SPIKE):
                 labels[row] = kind.label
     covered = tuple(id_ for id_, name in zip(model.ids, labels, strict=True) if name)
     for channel in eog:

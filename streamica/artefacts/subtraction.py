@@ -69,7 +69,8 @@ class Gate:
         """The transient as it is to be subtracted from the input, and as it is in the broad band."""
         activities = broad.dot(self._filters)
         passed = np.empty(activities.shape)
-        _open(activities, self._height, self._rate, self._settings, self._steps, self._state, passed)
+        allowed = self._may_open(broad, activities[:, 0])
+        _open(activities, allowed, self._height, self._rate, self._settings, self._steps, self._state, passed)
         spared = 0.0
         if self._gating.spares_alpha:  # except where and when the artefact is large
             alpha = passed * filtered(activities, self._alpha, self._alpha_state)
@@ -77,10 +78,15 @@ class Gate:
         _pass(activities, passed, self._steps[3], self._gating.held, self._lags)
         return passed.dot(self._patterns) - spared, activities.dot(self._patterns)
 
+    def _may_open(self, broad: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """At which samples, given the first pattern's `sizes` in typical peaks."""
+        return np.ones(len(broad), np.bool_)
+
 
 @kernel
 def _open(
     activities: np.ndarray,
+    allowed: np.ndarray,
     height: float,
     rate: float,
     gating: np.ndarray,
@@ -104,7 +110,7 @@ def _open(
         if slope > sure * slope_spread and level > height / 3:
             since, expected_for = 0.0, tail if since > pause else pause if since > tail else expected_for
         ease = _EAGER if since < expected_for else 1.0
-        standing = max(
+        standing = allowed[t] * max(
             size / max(ease * _SPREADS * spread, floor),
             slope / max(ease * _SLOPE_SPREADS * slope_spread, floor / 2),
         )

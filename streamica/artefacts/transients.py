@@ -28,6 +28,7 @@ _MEMORY = 60.0  # events
 _LEAST_PATTERN = 1.5  # spreads at its peak
 _FULLY_LOADED = 85  # channels at which a filter's load equals their variance
 _SLIGHT = 0.35  # of a channel's variance
+_MOST_CHANCE = 0.25  # of a pattern's power
 _DUTY = 0.1  # a transient's mean power over that at its peak
 _LARGE = 1.5  # filters are made for peaks of this many times the typical one
 
@@ -212,13 +213,18 @@ def design(means: dict[Kind, Mean], background: Background, sensors: Sensors) ->
     designed = {}
     for kind, own in patterns.items():
         others = sum(_DUTY * other.T @ other for other in patterns.values() if other is not own)
-        filters = wiener_filters(own, _LARGE**2 * precision(background.broad + others, floor))
+        inverse = precision(background.broad + others, floor)
+        filters = wiener_filters(own, _LARGE**2 * inverse)
         if (gain := filters[0] @ own[0]) < 0.5:  # it no longer stands out, or its channels are gone
             continue
         filters[0] /= gain
         if kind.step:
             # What all channels share is the reference's. It is small, and would carry the filter's error far.
             own = own - np.median(own[:, sensors.head])
+        else:
+            # The mean of n pulses holds 1 / n of the background, which the filter matches and new ones lack.
+            chance = np.vdot(inverse, background.broad) / max(means[kind].count, 1)
+            filters[0] /= 1 - min(chance / (own[0] @ inverse @ own[0]), _MOST_CHANCE)
         # An entry within its error is mostly brain activity that came with the events. A channel that they
         # hardly reach is spared too: it has little to gain, and its rhythms are what users came for.
         reach = np.sum(own**2, axis=0)

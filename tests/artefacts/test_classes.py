@@ -75,6 +75,34 @@ def test_what_is_no_eye_is_left_by_eye(channels, added):
     assert np.array_equal(Separator(channels, RATE, remove=["eye"]).push(samples).cleaned, samples)
 
 
+def pulse(pattern):
+    """One, at 40 s."""
+    return np.outer(np.exp(-(((np.arange(50 * RATE) / RATE - 40) / 0.1) ** 2)), pattern)
+
+
+@pytest.mark.parametrize("reference", [0, 0.8], ids=["ears", "forehead"])
+def test_the_first_blink_is_told_by_the_names(reference):
+    truth, added = brain(), pulse(300 * (np.array([1, 1, 0.4, 0.4, 0.35, 0.1, 0.1, *[0] * 5]) - reference))
+    assert gain_db(Separator(NAMES, RATE, remove="eye").push(truth + added).cleaned, truth, added) > 6
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [np.eye(12)[0], np.ones(12), np.exp(-np.sum((PLACES - PLACES[4]) ** 2, axis=1) / 0.5)],
+    ids=["a pop at one eye", "a jolt of the reference", "a slow wave at Fz"],
+)
+def test_other_large_pulses_are_no_first_blink(pattern):
+    samples = (brain() + pulse(300 * pattern))[: 41 * RATE]
+    assert np.array_equal(Separator(NAMES, RATE, remove="eye").push(samples).cleaned, samples)
+
+
+def test_a_fault_that_builds_up_before_it_is_found_leaves_no_offset():
+    truth, added = brain(), np.zeros((50 * RATE, 12))
+    added[39 * RATE : 40 * RATE, 5] = np.linspace(0, 200, RATE)
+    left = Separator(NAMES, RATE, remove="channel_noise").push(truth + added).cleaned - truth
+    assert np.abs(left[40 * RATE :, 5].mean()) < 10 and np.abs(left[41 * RATE :, 5]).max() < 40
+
+
 def test_a_clean_signal_passes_every_class_exactly():
     samples = brain()
     assert np.array_equal(Separator(NAMES, RATE, remove="all").push(samples).cleaned, samples)
@@ -161,6 +189,27 @@ def test_real_blinks_go_and_the_back_of_the_head_stays(data, title, named, least
     cleaned = cleaned_by(recording, "eye")
     assert recording.blink_db(cleaned) > least_db
     assert recording.alpha_db(cleaned)[0] < (-24 if named else -17)
+
+
+@pytest.mark.parametrize(("title", "least_db"), [("Muse", 20), ("Smarting", 11)])
+def test_real_blinks_go_when_they_are_few_or_small(data, title, least_db):
+    recording = Recording.read(title, data)
+    assert recording.blink_db(cleaned_by(recording, "eye")) > least_db
+
+
+def test_a_brain_component_that_a_weak_heartbeat_reaches_is_not_labelled_heart(data):
+    recording = Recording.read("S001R03", data)
+    separator = Separator.for_stream(recording.info, Settings(remove=("heart",)))
+    for second in np.split(recording.samples[: 35 * 160], 35):
+        separator.push(second)
+        assert not separator.model or "heart" not in separator.model.labels
+    assert separator.model.artefacts.heartbeat
+
+
+def test_a_plain_heartbeat_is_labelled():
+    separator = Separator(NAMES, RATE)
+    separator.push(brain() + artefact("heart"))
+    assert "heart" in separator.model.labels
 
 
 def test_real_alpha_stays_while_the_eyes_are_closed(data):
