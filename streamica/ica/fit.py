@@ -18,7 +18,7 @@ from streamica.ica.quality import Quality, interference_of, quality_of
 from streamica.ica.rank import whiten_sources
 from streamica.ica.spectra import CELL, frame_length, spectra
 from streamica.ica.threads import both_cores
-from streamica.ica.whitening import Whitening, nearest_rotation, whiten
+from streamica.ica.whitening import Whitening, least_variance, nearest_rotation, whiten
 from streamica.records.solver_state import Interference, Scores
 
 MAX_IJO_COMPONENTS = 100  # M then takes 100 MB
@@ -161,8 +161,7 @@ def _best_climb(
 
 def is_degenerate(covariance: np.ndarray) -> bool:
     """Whether outputs of this covariance are far more alike than any separation leaves them."""
-    scale = np.sqrt(covariance.diagonal())
-    return not scale.all() or bool(np.linalg.eigvalsh(covariance / np.outer(scale, scale))[0] < _DEGENERATE)
+    return least_variance(covariance) < _DEGENERATE
 
 
 def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndarray:

@@ -143,6 +143,12 @@ def sphering(covariance: np.ndarray, least_variance: float = 0.0) -> np.ndarray:
     return axes / np.sqrt(np.maximum(variances, least_variance)) @ axes.T
 
 
+def least_variance(covariance: np.ndarray) -> float:
+    """In any direction, once each signal has unit variance: 1 if they are uncorrelated, 0 if dependent."""
+    scale = _channel_scale(covariance)
+    return float(np.linalg.eigvalsh(covariance / np.outer(scale, scale))[0])
+
+
 def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
     """The matrix with orthonormal rows that is closest to `matrix`."""
     left, _, right = np.linalg.svd(matrix, full_matrices=False)

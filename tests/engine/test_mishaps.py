@@ -51,7 +51,7 @@ def troubled(rng, rate, family):
     return samples, mixing
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", [*range(48), 55, 297])
 def test_a_stream_recovers_from_any_run_of_mishaps(seed):
     rng, settings = np.random.default_rng(seed), SETTINGS[seed % len(SETTINGS)]
     rate = int(rng.choice([100, 250, 333]))

@@ -9,10 +9,13 @@ import numpy as np
 from streamica.engine.window.slabs import SLABS, Slab, Window
 from streamica.ica.projection import project
 from streamica.ica.rank import EXCERPT, is_noise
+from streamica.ica.whitening import least_variance
 from streamica.records import Model
 
 _QUIET = 0.03  # a resting source's variance, as a share of its variance over the window
+_EMPTY = 1e-10
 _HEARD_IN = SLABS // 3  # slabs; what was there for less may have been an artefact
+_FITS = 0.5  # the least variance of a slab's standardised outputs
 _MOST_HELD = SLABS // 4
 
 
@@ -27,30 +30,38 @@ class RestingSources:
         window = self._window
         if len(window.slabs) < SLABS - 1:
             return
-        newest = window.slabs[-2]
-        now = model.standardised.unmixing @ window.covariance_of(newest) @ model.standardised.unmixing.T
-        held = {}
-        for row in np.flatnonzero(now.diagonal() < _QUIET).tolist():
+        unmixing, held = model.standardised.unmixing, {}
+        for row in self._resting_rows(unmixing):
             slab = self._held.get(model.ids[row])
-            if slab in window.held or (slab := self._last_heard(model.standardised.unmixing, row, now)):
+            slab = slab if slab in window.held else self._last_heard(unmixing[row])
+            # After a change of mixing, an old direction can be empty too, but then the old slabs do not fit.
+            if slab and least_variance(unmixing @ window.covariance_of(slab) @ unmixing.T) > _FITS:
                 held[model.ids[row]] = slab
         self._held = held
         window.held = set(sorted(set(held.values()), key=lambda slab: slab.first)[-_MOST_HELD:])
 
-    def _last_heard(self, unmixing: np.ndarray, row: int, now: np.ndarray) -> Slab | None:
-        window, weights = self._window, unmixing[row]
-        heard = [slab for slab in window.slabs if weights @ window.covariance_of(slab) @ weights > 1 / 2]
-        # Of two slabs, since one transient within a burst of noise does not make it a source.
-        if len(heard) < _HEARD_IN or any(
-            self._sounds_like_noise(slab, weights) for slab in (heard[1], heard[-2])
-        ):
-            return None
-        # What is left of the output once the others' crosstalk is regressed out.
-        alone = np.linalg.inv(now + 1e-12 * np.eye(len(now)))[row]
-        empty = alone[row] > 1e10
-        return heard[-2] if empty or self._sounds_like_noise(window.slabs[-2], alone @ unmixing) else None
+    def _resting_rows(self, unmixing: np.ndarray) -> list[int]:
+        """The quiet outputs, if the newest whole slab has only noise in them beside the others' crosstalk."""
+        slab = self._window.slabs[-2]
+        now = unmixing @ self._window.covariance_of(slab) @ unmixing.T
+        quiet = now.diagonal() < _QUIET
+        if not quiet.any():
+            return []
+        crosstalk = np.linalg.lstsq(now[~quiet][:, ~quiet], now[~quiet][:, quiet])[0].T
+        variances, axes = np.linalg.eigh(now[quiet][:, quiet] - crosstalk @ now[~quiet][:, quiet])
+        left = axes[:, variances > _EMPTY].T @ (unmixing[quiet] - crosstalk @ unmixing[~quiet])
+        return np.flatnonzero(quiet).tolist() if not len(left) or self._sounds_like_noise(slab, left) else []
 
-    def _sounds_like_noise(self, slab: Slab, weights: np.ndarray) -> bool:
+    def _last_heard(self, weights: np.ndarray) -> Slab | None:
+        window = self._window
+        heard = [slab for slab in window.slabs if weights @ window.covariance_of(slab) @ weights > 1 / 2]
+        if len(heard) < _HEARD_IN:
+            return None
+        # Of two slabs, since one transient within a burst of noise does not make it a source.
+        noise = any(self._sounds_like_noise(slab, weights[None]) for slab in (heard[1], heard[-2]))
+        return None if noise else heard[-2]
+
+    def _sounds_like_noise(self, slab: Slab, rows: np.ndarray) -> bool:
         samples = self._window.samples_of(slab)[:EXCERPT]
-        output = project(samples, samples.mean(axis=0), weights[None])
-        return is_noise(output / output.std())
+        outputs = project(samples, samples.mean(axis=0), rows)
+        return is_noise(outputs / outputs.std(axis=1, keepdims=True))
