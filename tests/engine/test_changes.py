@@ -193,3 +193,10 @@ def test_an_electrode_that_is_noisy_from_the_start_is_found(data):
     separator = Separator(names, 160)
     separator.push(samples)
     assert separator.model.channel_status[5] == "noisy"
+
+
+def test_a_slow_stream_whose_sensors_drift_raises_no_alarm():
+    rng = np.random.default_rng(0)
+    samples = simulate.sources(["laplace"] * 5, 3000, rng) @ rng.normal(size=(5, 5))
+    samples += 100 * np.sin(np.arange(3000)[:, None] / 300 + rng.uniform(0, 6, 5))
+    assert not changes(Separator(5, 1).push(samples).events)

@@ -44,7 +44,8 @@ class ChangeDetector:
         self.suspicious = False  # the next span may prove a change
         self.lag = 0.0  # the mean squared crosstalk, if the latest span showed that the mixing drifts
         self._window, self._span_length = window, max(_SHORTEST_SPAN, round(0.9 * sample_rate))
-        self.slow = self._span_length > sample_rate
+        self.slow = self._span_length > sample_rate  # its samples are to come unfiltered
+        self._means: deque[np.ndarray] = deque(maxlen=10)  # of its latest spans
         # Scores are shares of the threshold, which each passes by chance once in e^threshold spans at most.
         self._fault_scores = np.zeros((len(_GAINS) + window.channels) * window.channels)
         self._sign_scores = np.zeros(2)
@@ -67,6 +68,7 @@ class ChangeDetector:
         if sum(map(len, self._pieces)) < self._span_length:
             return None
         span, self._pieces = np.concatenate(self._pieces) if len(self._pieces) > 1 else self._pieces[0], []
+        span = self._detrended(span) if self.slow else span
         reference = self._refer_to(model)
         if reference.count < 2:
             return None
@@ -87,6 +89,14 @@ class ChangeDetector:
             self._latest.clear()
         self._latest.append(span)
         return self._explain(reference, doubted, remixed >= 1) if score >= 1 else None
+
+    def _detrended(self, span: np.ndarray) -> np.ndarray:
+        """Less its mean, and the recent drift if that is steady. The slope of a random walk would mislead."""
+        self._means.append(span.mean(axis=0))
+        steps = np.diff(self._means, axis=0)
+        drifts = len(steps) > 1 and (np.abs(np.median(steps, axis=0)) > 2 * steps.std(axis=0)).any()
+        slope = np.median(steps, axis=0) / len(span) if drifts else 0
+        return span - self._means[-1] - (np.arange(len(span))[:, None] - (len(span) - 1) / 2) * slope
 
     def _refer_to(self, model: Model) -> Reference:
         """A newer model takes over after each look at the crosstalk, and as a young window grows."""
