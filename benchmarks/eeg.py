@@ -12,12 +12,13 @@ from streamica.engine.schedule import window_samples
 from streamica.ica.scores import mutual_information_reduction
 from streamica.settings import Settings
 
+_NAMES = "Demo", "OpenBCI", "S004", "S008", "Smarting", "eeglab", "muse"
 _EVERY_S = 10
 _AHEAD_S = (0, 2, 4)  # two-second stretches that begin this long after the window
 
 
 def main(quick: bool) -> None:
-    rows = map(_row, recordings("Demo", "muse") if quick else recordings())
+    rows = map(_row, recordings("Demo", "muse") if quick else recordings(*_NAMES))
     print_table("Held-out mutual information reduction beyond sphering's, bits a sample", rows)
 
 
@@ -29,7 +30,8 @@ def _row(eeg: Eeg) -> dict:
 
 
 def _gains(eeg: Eeg) -> Iterator[list[float]]:
-    separator, window = Separator.for_stream(eeg.info, Settings()), window_samples(eeg.info, Settings())
+    settings = Settings(n_components=eeg.raw.shape[1])  # the measure needs a square matrix
+    separator, window = Separator.for_stream(eeg.info, settings), window_samples(eeg.info, settings)
     peers, step = [SlidingICA("picard", window), SlidingICA("infomax", window)], _EVERY_S * eeg.rate
     for end in range(step, len(eeg.raw) - 7 * eeg.rate, step):
         separator.push(eeg.raw[end - step : end])
