@@ -1,6 +1,5 @@
 """Start-up time beside importing NumPy, and peak memory beside what the window needs."""
 
-import math
 import os
 import subprocess
 import sys
@@ -8,7 +7,9 @@ import tempfile
 import time
 
 from benchmarks.harness import print_table
-from streamica.engine.window.slabs import SLABS
+from streamica import Separator
+from streamica.engine.memory import learner_bytes
+from streamica.settings import Settings
 
 _WARM_UP = "from streamica.engine.separator import warm_up; warm_up()"
 _STREAM = f"""
@@ -22,7 +23,7 @@ mixing @ mixing, np.linalg.eigh(np.eye(count))
 before, separator = peak(), Separator(count, 250)
 for _ in range(max(count**2 // 8, 300)):
     separator.push(rng.laplace(size=(250, count)) @ mixing)
-print(peak() - before, separator.model.window_samples)
+print(peak() - before)
 """
 
 
@@ -56,7 +57,6 @@ def _seconds(*arguments: str, repeats: int = 5, **variables: str) -> float:
 
 
 def _memory(count: int) -> dict:
-    """The need is float64 samples, and up to 32 channels each slab's distinct moments in float32."""
-    used, samples = map(int, _python("-c", _STREAM, str(count)).split())
-    need = 8 * count * samples + (4 * SLABS * math.comb(count + 4, 4) if count <= 32 else 0)
+    used = int(_python("-c", _STREAM, str(count)))
+    need = learner_bytes(Separator(count, 250).info, Settings())
     return {"channels": count, "MB": used / 1e6, "needed": need / 1e6, "ratio": used / need}

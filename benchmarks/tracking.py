@@ -10,6 +10,7 @@ from benchmarks._scenes import FAULTS, RATE, Scene, change, follow, follow_fault
 from benchmarks.harness import PLOTS, print_table
 
 BEFORE_S = 130
+_WINDOW_S = 120  # ours, which the sliding peers are given beside a short one
 _KINDS = ("new mixing", "moved sensor", "burst", "spike", "steady", "drift")
 _ORICA_SETTINGS = [(cooling, tau) for cooling in (0.6, 0.8) for tau in (1500, 4000, 12_000, np.inf)]
 
@@ -53,7 +54,7 @@ def _after_asr(scene: Scene) -> np.ndarray:
     repairer.fit(scene.samples[: 30 * RATE].T)
     for first in range((BEFORE_S - 10) * RATE, len(repaired) - RATE, RATE):
         repaired[first : first + RATE] = repairer.transform(scene.samples[first : first + RATE].T).T
-    return _sliding("fastica", 60, scene, repaired)
+    return _sliding("fastica", _WINDOW_S, scene, repaired)
 
 
 def _orica(cooling: float, tau: float, scene: Scene) -> np.ndarray:
@@ -90,9 +91,9 @@ def _figures(method: Method, count: int, seeds: range) -> tuple[dict, dict[str, 
 def _beside_peers(quick: bool, traces: dict[str, dict[str, np.ndarray]]) -> Iterator[dict]:
     methods: dict[str, Method] = {"streamica": _ours, "FastICA, 10 s": partial(_sliding, "fastica", 10)}
     if not quick:
-        methods["FastICA, 60 s"] = partial(_sliding, "fastica", 60)
-        methods |= {f"Picard, {seconds} s": partial(_sliding, "picard", seconds) for seconds in (10, 60)}
-        methods["ASR, then FastICA, 60 s"] = _after_asr
+        methods[f"FastICA, {_WINDOW_S} s"] = partial(_sliding, "fastica", _WINDOW_S)
+        methods |= {f"Picard, {span} s": partial(_sliding, "picard", span) for span in (10, _WINDOW_S)}
+        methods[f"ASR, then FastICA, {_WINDOW_S} s"] = _after_asr
     for name, method in methods.items():
         figures, traces[name] = _figures(method, 16, range(1))
         yield {"method": name} | figures
@@ -136,7 +137,7 @@ def _plot(traces: dict[str, dict[str, np.ndarray]]) -> None:
 
     figure = Figure(figsize=(11, 3.3), layout="constrained")
     for axes, kind in zip(figure.subplots(1, 3, sharey=True), _KINDS, strict=False):
-        for name in ("FastICA, 10 s", "FastICA, 60 s", "ORICA", "streamica"):
+        for name in ("FastICA, 10 s", f"FastICA, {_WINDOW_S} s", "ORICA", "streamica"):
             trace = traces[name][kind][BEFORE_S - 10 :]
             style = {"color": "black", "linewidth": 2} if name == "streamica" else {"linewidth": 1.2}
             axes.plot(np.arange(len(trace)) - 9, trace, label=name, **style)
