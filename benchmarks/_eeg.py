@@ -30,4 +30,9 @@ def recordings(*prefixes: str) -> Iterator[Eeg]:
             recording = open_recording(path)
             raw = np.concatenate([block.samples for block in recording.blocks(4096)]).astype(np.float64)
             sections = butter(3, 1, "high", fs=recording.info.sample_rate, output="sos")
-            yield Eeg(path.stem[:15], recording.info, raw, sosfilt(sections, raw - raw[1], axis=0))
+            yield Eeg(
+                path.stem.removeprefix("Demo_")[:19],
+                recording.info,
+                raw,
+                sosfilt(sections, raw - raw[1], axis=0),
+            )

@@ -28,7 +28,7 @@ def main(quick: bool) -> None:
     rows = print_table(
         "Simulated streams", (_simulated(*size) for size in (_SIZES[3:8:2] if quick else _SIZES))
     )
-    names = ["Demo"] if quick else ["Demo", "OpenBCI", "S001R03", "Smarting", "eeglab"]
+    names = ["Demo"] if quick else ["Demo", "OpenBCI", "S001R03", "S004R06", "Smarting", "eeglab"]
     print_table("Real EEG", map(_real, recordings(*names)))
     print_table(
         "A window ten times as long", (_long_window(count) for count in ((16,) if quick else (16, 32, 64)))
@@ -107,8 +107,10 @@ def _real(eeg: Eeg) -> dict:
     """Over the recording's second half. The sliding peers are timed at three places in it."""
     separator, rate = Separator.for_stream(eeg.info, Settings()), eeg.rate
     ends = range(rate, len(eeg.raw) + 1, rate)
+    began = time.process_time()
     ours = _steady_ms(separator, eeg.raw, rate, len(ends) // 2)
-    row = {"recording": eeg.name, "channels": eeg.raw.shape[1], "ms a second": ours}
+    whole = 1e3 * (time.process_time() - began) / len(ends)
+    row = {"recording": eeg.name, "channels": eeg.raw.shape[1], "with start-up": whole, "ms a second": ours}
     for name, kind, dtype in (("FastICA", "fastica", "f4"), ("Picard", "picard", "f8")):
         peer, samples = SlidingICA(kind, window_samples(eeg.info, Settings())), eeg.highpassed.astype(dtype)
         places = (ends[len(ends) * sixth // 6 :] for sixth in (3, 4, 5))
@@ -124,7 +126,8 @@ def _refit_ms(peer: SlidingICA, samples: np.ndarray, warming: range, timed: rang
 
 
 def _orica_ms(samples: np.ndarray, rate: int) -> float:
-    peer, ends = Orica(samples.shape[1]), range(rate, 6 * rate, rate)
+    """Its cost does not depend on the cooling, and with less it diverges on many channels."""
+    peer, ends = Orica(samples.shape[1], cooling=1.0), range(rate, 6 * rate, rate)
     return min(_cpu_ms_each(lambda end: peer.push(samples[end - rate : end]), ends) for _ in range(2))
 
 

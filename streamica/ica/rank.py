@@ -17,6 +17,8 @@ from streamica.ica.whitening import Whitening, whiten
 
 EXCERPT = 4096  # consecutive samples are enough to tell noise by
 
+_GAPS = 32  # the smallest between a channel's values, which show its grid
+
 # Ratios of variances.
 _GAP = 10.0  # between the sources and a floor that is known
 _CHASM = 1000.0  # where a direction is only whiter than the sources
@@ -81,26 +83,25 @@ def is_noise(signals: np.ndarray) -> bool:
 
 def rounding_steps(samples: np.ndarray) -> np.ndarray:
     """The grid that each channel's values lie on, or 0."""
-    steps, spacings = np.zeros(samples.shape[1]), np.diff(np.sort(samples[-1024:].T.astype(np.float64)))
+    spacings = np.diff(np.sort(np.array(samples[-1024:].T, np.float64, order="C")), append=np.inf)
     spacings[spacings == 0] = np.inf
-    for channel, gaps in enumerate(np.sort(spacings)[:, :32]):
-        gaps = gaps[gaps < np.inf]
-        # On a fine grid, values may skip every neighbour. A few gaps, though, fit some fine grid by chance.
-        divisors, tolerance = (
-            (range(1, 5), 0.05) if len(gaps) == 32 else (range(1, 1 + (len(gaps) > 1)), 1e-4)
-        )
-        for step in (gaps[0] / divisor for divisor in divisors):
-            if np.abs(gaps / step - np.round(gaps / step)).max() < tolerance:
-                steps[channel] = step
-                break
-    return steps
+    gaps = np.sort(spacings)[:, None, :_GAPS]
+    known = gaps < np.inf
+    gaps, counts, divisors = np.where(known, gaps, 0), known.sum(axis=2), np.arange(1, 5)
+    steps = gaps[..., 0] / divisors
+    multiples = gaps / np.maximum(steps, 1e-300)[..., None]
+    errors = np.abs(multiples - multiples.round()).max(axis=2)
+    # On a fine grid, values may skip every neighbour. A few gaps, though, fit some fine grid by chance.
+    fits = np.where(counts == _GAPS, errors < 0.05, (errors < 1e-4) & (counts > 1) & (divisors == 1))
+    return (steps * fits).max(axis=1)
 
 
 def _coarse_steps(samples: np.ndarray) -> np.ndarray:
     """`rounding_steps` of the channels that swing over only a few, and 0 for the rest."""
     part, steps = samples[-256:], np.zeros(samples.shape[1])
     few = np.count_nonzero(np.diff(np.sort(part, axis=0), axis=0), axis=0) < len(part) // 6
-    steps[few] = rounding_steps(samples[:, few])
+    if few.any():
+        steps[few] = rounding_steps(samples[:, few])
     return steps
 
 
