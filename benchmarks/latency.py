@@ -41,7 +41,7 @@ def _measure(rows: int, channels: int, rounds: int) -> dict[str, Any]:
     with Daemon(tcp=True) as daemon, contextlib.ExitStack() as stack:
         daemon.ready()
         trips = {
-            "still": stack.enter_context(_through(daemon, "still", samples, rate, refit_s=1e9)),
+            "still": stack.enter_context(_through(daemon, "still", samples, rate, refit_s=1e7)),
             "refits": stack.enter_context(_through(daemon, "refits", samples, rate, refit_s=1.0)),
         }
         solving = daemon.family()

@@ -24,6 +24,8 @@ from streamica.records.refit import LikelihoodSums, Review, WindowSamples, Windo
 from streamica.settings import Settings
 
 _YOUNG_SLABS = 2
+# Among very many pairs, some sample is large in both of one by chance, and would rule a short excerpt.
+_EXCERPT_A_COMPONENT = 64
 
 
 class Statistics:
@@ -178,7 +180,8 @@ class Statistics:
 
     def _latest(self, unmixing: np.ndarray) -> np.ndarray:
         assert self.whitening
-        return project(self._window.latest(EXCERPT), self.whitening.mean, unmixing)
+        length = max(EXCERPT, _EXCERPT_A_COMPONENT * len(unmixing))
+        return project(self._window.latest(length), self.whitening.mean, unmixing)
 
     def _whiten(self, recount: bool) -> Whitening:
         before, now = self.whitening, self._whitening.renew(self._used, recount)
