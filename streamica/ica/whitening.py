@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dtrtri
+from scipy.linalg.lapack import dposv
 
 from streamica.errors import InputError
 from streamica.ica.projection import mean_and_covariance, project_into
@@ -113,14 +113,6 @@ def whiten_covariance(
     if rank:
         floor[rank:] = np.maximum(floor[rank:], _SIZEABLE * spread[rank - 1])
     return _keep_resolved(mean, scale, spread, axes[:, ::-1], rounding, floor)
-
-
-def inverse_factor(covariance: np.ndarray) -> np.ndarray:
-    """The triangular F with Fᵀ F = inverse of `covariance`. On small matrices, a third of `inv`'s cost."""
-    factor, failed = dpotrf(covariance, lower=True)
-    if failed:
-        raise np.linalg.LinAlgError(_DEPENDENT)
-    return dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
 def unit_rows_and_patterns(unmixing: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
