@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import queue
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -21,6 +20,7 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from streamica.daemon.endings import unwinding
 from streamica.daemon.lifeline import terminate_self
 from streamica.daemon.logs import fate_of, one_line
 from streamica.errors import InputError, StreamicaError, import_extra
@@ -192,7 +192,6 @@ def _leave_deleted_folder() -> None:
 
 def _work(pipe: Connection, tie: Connection, prepare: Job | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent decides
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # unwinds, so that a job removes its partial files
     threading.Thread(target=_exit_when_let_go, args=[tie], daemon=True).start()
     # Workers already fill the cores. The variables reach libraries that load later.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
@@ -200,7 +199,10 @@ def _work(pipe: Connection, tie: Connection, prepare: Job | None) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         pipe.send(_outcome(functools.partial(_prepare_once, prepare)))
         while True:
-            pipe.send(_outcome(pipe.recv()))
+            job = pipe.recv()
+            with unwinding():  # at any other time there is nothing to tidy, and SIGTERM kills at once
+                outcome = _outcome(job)
+            pipe.send(outcome)
 
 
 def _outcome(job: Job) -> tuple[Any, Exception | None]:
