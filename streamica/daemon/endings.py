@@ -22,8 +22,12 @@ def unwinding() -> Iterator[None]:
 
     def signal_again(lost: Any) -> None:
         """Python drops what is raised in a callback from C, and LLVM makes many while kernels load."""
-        again = {SystemExit: terminate_self, KeyboardInterrupt: _thread.interrupt_main}.get(lost.exc_type)
-        return threading.Timer(_AGAIN_S, again).start() if again else usual_hook(lost)
+        if again := {SystemExit: terminate_self, KeyboardInterrupt: _thread.interrupt_main}.get(
+            lost.exc_type
+        ):
+            threading.Timer(_AGAIN_S, again).start()
+        else:
+            usual_hook(lost)
 
     sys.unraisablehook = signal_again
     for ending in fatal:
