@@ -3,10 +3,10 @@
 import dataclasses
 import math
 import reprlib
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NoReturn, TypeVar, get_args, get_origin, get_type_hints
 
 import msgpack
 import numpy as np
@@ -23,8 +23,11 @@ MAX_INDEX = 2**62
 Fields = dict[str, Any]
 Frames = list[bytes]
 T = TypeVar("T")
+_Reader = Callable[[Any, str], Any]  # takes a value as it was unpacked, and its key for an error to name
 
 _DTYPES = {name: np.dtype(name) for name in ("<f8", "<f4", "<i8", "<i4", "<i2", "|b1")}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_SMALL_BYTES = 2**14  # copying so few is quicker than lending them
 _MESSAGE_OVERHEAD = 1024
 _MOST_DIMENSIONS = 8
 _MOST_ITEMS = 1_000_000
@@ -74,18 +77,15 @@ def decode(frames: Sequence[bytes], most_items: int = _MOST_ITEMS) -> tuple[str,
 
 
 def fields_of(record: Any, without: str = "") -> Fields:
-    return {
-        field.name: getattr(record, field.name)
-        for field in dataclasses.fields(record)
-        if field.name != without
-    }
+    return {name: getattr(record, name) for name in record.__dataclass_fields__ if name != without}
 
 
-def cut(block: Block, most_bytes: int) -> Iterator[Block]:
+def cut(block: Block, most_bytes: int) -> Iterable[Block]:
     """`block` in the fewest pieces that hold `most_bytes` of float64 samples and timestamps, or one row."""
     rows = max(1, most_bytes // (8 * (block.samples.shape[1] + (block.timestamps is not None))))
-    for first in range(0, len(block.samples), rows):
-        yield block.part(first, first + rows)
+    if 0 < len(block.samples) <= rows:
+        return [block]
+    return (block.part(first, first + rows) for first in range(0, len(block.samples), rows))
 
 
 def block_fields(block: Block, after: int) -> Fields:
@@ -128,18 +128,21 @@ def read_markers(fields: Fields) -> tuple[Marker, ...]:
 def read(fields: Fields, key: str, expected: Any, default: Any = ...) -> Any:
     """`fields[key]` as the `expected` type: a plain type, an array, a record, or a tuple or dict of those."""
     value = fields.get(key)
+    if type(value) is expected:
+        return value
     if value is None and default is not ...:
         return default
-    return _convert(value, expected, key)
+    return _reader(expected)(value, key)
 
 
 def read_record(fields: Fields, record: type[T]) -> T:
     """A record from its fields. Unknown fields are ignored, and an optional one may be nil."""
-    values = {
-        name: _convert(fields.get(name), expected, name)
-        for name, expected, required in _layout(record)  # type: ignore[arg-type]
-        if required or fields.get(name) is not None or (name in fields and _may_be_none(expected))
-    }
+    values = {}
+    for name, expected, reader, required, may_be_none in _layout(record):  # type: ignore[arg-type]
+        if type(value := fields.get(name)) is expected:
+            values[name] = value
+        elif value is not None or required or (may_be_none and name in fields):
+            values[name] = reader(value, name)
     try:
         return record(**values)
     except InputError as error:
@@ -157,9 +160,10 @@ def _may_be_none(expected: Any) -> bool:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        if value.dtype.str not in _DTYPES:
+        if value.dtype not in _DTYPE_NAMES:
             value = value.astype("<i8" if value.dtype.kind in "iu" else "<f8")
-        return {"dtype": value.dtype.str, "shape": value.shape, "data": value.ravel().data}
+        data = value.tobytes() if value.nbytes < _SMALL_BYTES else value.ravel().data
+        return {"dtype": _DTYPE_NAMES[value.dtype], "shape": value.shape, "data": data}
     if isinstance(value, np.generic):
         return value.item()
     return value.model_dump() if isinstance(value, Options) else fields_of(value)
@@ -177,6 +181,8 @@ def _unpack(body: bytes, most_items: int) -> Any:
 
     longest = min(most_items, len(body))
     try:
+        if 2 * len(body) < most_items:  # a byte counts twice at most: as a container, and as an item
+            return msgpack.unpackb(body)
         return msgpack.unpackb(
             body, object_hook=count, list_hook=count, max_array_len=longest, max_map_len=longest
         )
@@ -186,56 +192,70 @@ def _unpack(body: bytes, most_items: int) -> Any:
 
 
 @cache
-def _layout(record: Any) -> list[tuple[str, Any, bool]]:
-    hints = get_type_hints(record)
-    return [
-        (field.name, hints[field.name], field.default is field.default_factory is dataclasses.MISSING)
-        for field in dataclasses.fields(record)
-    ]
+def _layout(record: Any) -> list[tuple[str, Any, _Reader, bool, bool]]:
+    """Each field's name, type and reader, whether it is required, and whether it may be None."""
+    hints, layout = get_type_hints(record), []
+    for field in dataclasses.fields(record):
+        expected, required = hints[field.name], field.default is field.default_factory is dataclasses.MISSING
+        layout.append((field.name, expected, _reader(expected), required, _may_be_none(expected)))
+    return layout
 
 
-def _convert(value: Any, expected: Any, key: str) -> Any:
-    given = type(value)
-    if given is expected:
-        return value
-    if expected is np.ndarray and given is dict:
-        return _array(value, key)
-    if expected is float and given is int:
-        return float(value)
-    if expected is int and given is float and value.is_integer():
-        return int(value)
+@cache
+def _reader(expected: Any) -> _Reader:
+    """Made once for each type, since taking a type hint apart costs more than reading a value."""
     origin, arguments = get_origin(expected), get_args(expected)
     if _may_be_none(expected):
-        return None if value is None else _convert(value, arguments[0], key)
-    if origin is Literal and given is str:
-        return value  # a newer sender may know more states
-    if origin is tuple and given is list:
-        return tuple(
-            [item if type(item) is arguments[0] else _convert(item, arguments[0], key) for item in value]
-        )
-    if origin is dict and given is dict:
-        return {name: _convert(item, arguments[1], key) for name, item in value.items()}
-    if given is dict and dataclasses.is_dataclass(expected) and isinstance(expected, type):
-        return read_record(value, expected)
-    if given is dict and origin is None and issubclass(expected, Options):
-        return expected.checked(value)
+        present = _reader(arguments[0])
+        return lambda value, key: None if value is None else present(value, key)
+    if origin is Literal:
+        return _reader(str)  # a newer sender may know more states
+    conversions: dict[type, _Reader] = {}  # by the type that arrives
+    if expected is np.ndarray:
+        conversions[dict] = _array
+    elif expected is float:
+        conversions[int] = lambda value, _: float(value)
+    elif expected is int:
+        conversions[float] = lambda value, key: int(value) if value.is_integer() else _refuse(value, int, key)
+    elif origin is tuple:
+        conversions[list] = partial(_tuple, arguments[0])
+    elif origin is dict:
+        item = _reader(arguments[1])
+        conversions[dict] = lambda value, key: {name: item(entry, key) for name, entry in value.items()}
+    elif isinstance(expected, type) and dataclasses.is_dataclass(expected):
+        conversions[dict] = lambda value, _: read_record(value, expected)
+    elif origin is None and issubclass(expected, Options):
+        conversions[dict] = lambda value, _: expected.checked(value)
+
+    def read_value(value: Any, key: str) -> Any:
+        if convert := conversions.get(type(value)):
+            return convert(value, key)
+        return value if type(value) is expected else _refuse(value, expected, key)
+
+    return read_value
+
+
+def _refuse(value: Any, expected: Any, key: str) -> NoReturn:
     if value is None:
         raise ProtocolError(f"{key} is missing.")
-    wanted = {np.ndarray: "an array map", tuple: "a list"}.get(origin or expected, expected.__name__)
-    raise ProtocolError(f"{key} holds {given.__name__}, where {wanted} belongs.")
+    names = {np.ndarray: "an array map", tuple: "a list"}
+    wanted = names.get(get_origin(expected) or expected, expected.__name__)
+    raise ProtocolError(f"{key} holds {type(value).__name__}, where {wanted} belongs.")
+
+
+def _tuple(expected: Any, items: list, key: str) -> tuple:
+    if set(map(type, items)) <= {expected}:
+        return tuple(items)
+    reader = _reader(expected)
+    return tuple([reader(item, key) for item in items])
 
 
 def _array(value: Fields, key: str) -> np.ndarray:
-    name, shape, data = value.get("dtype"), value.get("shape"), value.get("data")
+    name, data = value.get("dtype"), value.get("data")
+    shape: Any = value.get("shape")
     if type(name) is not str or name not in _DTYPES:
         raise ProtocolError(f"{key} has dtype {reprlib.repr(name)}. Use one of {', '.join(_DTYPES)}.")
-    if type(shape) is list:
-        shape = [whole(length) for length in shape]
-    if (
-        type(shape) is not list
-        or len(shape) > _MOST_DIMENSIONS
-        or any(type(n) is not int or n < 0 for n in shape)
-    ):
+    if not _is_shape(shape) and not (type(shape) is list and _is_shape(shape := list(map(whole, shape)))):
         raise ProtocolError(f"{key} has shape {reprlib.repr(shape)}, which is not a list of lengths.")
     dtype = _DTYPES[name]
     if type(data) is not bytes or len(data) != math.prod(shape) * dtype.itemsize:
@@ -246,3 +266,12 @@ def _array(value: Fields, key: str) -> np.ndarray:
         return np.ndarray(shape, dtype, data).copy()  # writable, or numba would compile every kernel again
     except (ValueError, OverflowError) as error:  # empty, yet with a length that NumPy cannot hold
         raise ProtocolError(f"{key} has the impossible shape {shape}.") from error
+
+
+def _is_shape(shape: Any) -> bool:
+    if type(shape) is not list or len(shape) > _MOST_DIMENSIONS:
+        return False
+    for length in shape:  # noqa: SIM110 - `all` takes three times as long
+        if type(length) is not int or length < 0:
+            return False
+    return True
