@@ -29,6 +29,10 @@ class Outbox:
     def overfull(self) -> bool:
         return self._bytes > self.window_bytes
 
+    @property
+    def has_ample_room(self) -> bool:
+        return 4 * self._bytes < self.window_bytes
+
     def add(self, end: int, frames: wire.Frames) -> None:
         self._unsent.append(_Block(end, frames, wire.cost(len(frames[1]))))
         self._bytes += self._unsent[-1].cost

@@ -25,7 +25,7 @@ from streamica.markers import MarkerQueue
 from streamica.net import sockets
 from streamica.net.outbox import Outbox
 from streamica.net.security import connect
-from streamica.records import Marker, StreamInfo, numbered_channels
+from streamica.records import Block, Marker, StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 _RETRY_S = 0.5
@@ -87,6 +87,7 @@ class Producer:
         self._for_next_sample: deque[Marker] = deque()  # whose index only the next `send` can tell
         self._loose: wire.Fields = {}  # markers on their way without a block, until they are acknowledged
         self._block_bytes = 0
+        self._ack_may_wait = False  # as the last block told the daemon
         self._welcomed = self._has_begun = self._is_ousted = self._resend_if_welcomed = False
         self._asked = self._heard = self._sent = self._loose_sent = -math.inf
         self._obstacle = self._record_trouble = ""
@@ -113,12 +114,13 @@ class Producer:
             self._greet_after_pause()
         if not self._outbox:
             self._heard = time.monotonic()  # no answer was owed until now
-        if len(block.samples):
+        if self._for_next_sample and len(block.samples):
             self._place_markers(block.start)
         for part in wire.cut(block, min(self._block_bytes, self._outbox.window_bytes // 4)):
             for piece in self._markers.attach(part) if self._markers else [part]:
-                frames = wire.encode("block", self.info.name, wire.block_fields(piece, self.position))
-                self._outbox.add(piece.end, frames)
+                fields = wire.block_fields(piece, self.position)
+                fields["ack_may_wait"] = self._ack_may_wait = self._outbox.has_ample_room
+                self._outbox.add(piece.end, wire.encode("block", self.info.name, fields))
                 self.position = piece.end
         self._sent = time.monotonic()
         self._speak()
@@ -211,10 +213,20 @@ class Producer:
             self._speak()
             if until():
                 return
+            if self._ack_may_wait and self._welcomed:
+                self._ask_for_ack()
             if time.monotonic() - max(began, self._heard) > self._timeout:
                 self._obstacle = self._obstacle or sockets.no_answer(self._endpoint, self._timeout)
                 raise StreamicaError(self._obstacle)
             self._socket.poll(10)
+
+    def _ask_for_ack(self) -> None:
+        """With a block that holds nothing, and lacks `ack_may_wait`."""
+        empty = Block(self.acknowledged, np.empty((0, len(self.info.channels))))
+        sockets.send(
+            self._socket, wire.encode("block", self.info.name, wire.block_fields(empty, empty.start))
+        )
+        self._ack_may_wait = False
 
     def _greet_after_pause(self) -> None:
         """The daemon may have closed the stream or restarted, and the next call may be long in coming.
@@ -244,8 +256,8 @@ class Producer:
         return sent
 
     def _take_answers(self) -> None:
-        while not self._is_ousted and (frames := sockets.receive(self._socket)):
-            self._take(*wire.decode(frames))
+        while not self._is_ousted and sockets.has_message(self._socket):
+            self._take(*wire.decode(sockets.receive(self._socket)))
         if self._is_ousted:  # for good: to come back would mix two producers' samples
             raise ProtocolError(self._obstacle)
 

@@ -23,6 +23,7 @@ ACKNOWLEDGED: dict[str, Any] = {
 # Plain integers: pyzmq's enums cost more than the send itself.
 _MORE = int(zmq.SNDMORE)
 _NOBLOCK = int(zmq.NOBLOCK)
+_POLLIN = int(zmq.POLLIN)
 _MOST_FRAMES = 8  # no message that is read here needs more
 
 
@@ -51,6 +52,11 @@ def send(socket: zmq.Socket, frames: Sequence[bytes | zmq.Frame]) -> bool:
             raise
         return False
     return True
+
+
+def has_message(socket: zmq.Socket) -> bool:
+    """Cheaper than a `receive` that finds none."""
+    return bool(zmq.zmq_poll([(socket, _POLLIN)], 0))
 
 
 def receive(socket: zmq.Socket) -> Frames:

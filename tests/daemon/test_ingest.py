@@ -9,6 +9,7 @@ import zmq
 from benchmarks._daemon import mixture
 from streamica import Separator, wire
 from streamica.daemon.config import Config
+from streamica.daemon.gateway import ingest
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.ingest import Ingest
 from streamica.daemon.gateway.lane import Lane
@@ -86,6 +87,27 @@ def test_samples_are_acknowledged_only_once_they_are_processed(gateway):
     work(gateway)
     gateway.ingest.acknowledge()
     assert gateway.sent == [("ack", "s", {"done": 10, "window_bytes": 8 * 2**20})]
+
+
+def test_among_many_streams_an_acknowledgement_waits_only_with_its_producers_leave(gateway, monkeypatch):
+    gateway, clock = gateway(), SimpleNamespace(now=0.0)
+    monkeypatch.setattr(ingest, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    for name in ["s", *map(str, range(100))]:
+        say(gateway, "hello", stream=name, **HELLO)
+
+    def acknowledged(now, start, rows, **fields):
+        clock.now = now
+        say(gateway, "block", start=start, samples=np.ones((rows, 2)), **fields)
+        work(gateway)
+        gateway.ingest.acknowledge()
+        return gateway.sent[-1][2]["done"]
+
+    assert acknowledged(0.0, 0, 1) == 1
+    assert acknowledged(0.1, 1, 1, ack_may_wait=True) == 1
+    assert acknowledged(0.21, 2, 1, ack_may_wait=True) == 3
+    assert acknowledged(0.22, 3, 1, ack_may_wait=True) == 3
+    assert acknowledged(0.22, 3, 0) == 4
+    assert gateway.registry.get("s").status()["repeated_samples"] == 0
 
 
 def test_a_lost_block_is_asked_for_again_but_a_declared_gap_is_taken(gateway):

@@ -81,6 +81,17 @@ def test_a_large_block_is_split_and_send_waits_for_room(daemon):
     producer.close()
 
 
+def test_an_acknowledgement_is_asked_for_as_soon_as_it_is_waited_for(daemon):
+    producer = daemon.connect()
+    producer.send(np.ones((5, 2)))
+    assert daemon.expect("block")["ack_may_wait"]
+    closing = daemon.thread.submit(producer.close)
+    asking = daemon.expect("block")
+    assert "ack_may_wait" not in asking and wire.read_block(asking)[0].samples.shape == (0, 2)
+    daemon.answer("ack", done=5)
+    closing.result()
+
+
 def test_the_callers_buffer_may_be_reused_at_once(daemon):
     producer, buffer = daemon.connect(), np.ones((5, 2), np.float32)
     producer.send(buffer)
@@ -145,7 +156,7 @@ def test_after_a_refusal_of_a_full_daemon_nothing_is_lost(daemon):
         producer.close()
     closing = daemon.thread.submit(producer.close)
     daemon.welcome()
-    assert daemon.expect("block")["start"] == 0
+    assert wire.read_block(daemon.expect("block"))[0].end == 5
     daemon.answer("ack", done=5)
     closing.result()
 

@@ -1,5 +1,6 @@
 """The gateway's end of the conversation with producers."""
 
+import math
 import reprlib
 import time
 from collections.abc import Callable
@@ -16,6 +17,9 @@ from streamica.records import StreamInfo, numbered_channels
 from streamica.settings import Settings
 
 _TAKEOVER_S = 10.0  # silence after which a name is free, though its connection seems to stand
+# An acknowledgement costs both ends nearly as much as a block. With many streams, those that may wait do.
+_ACK_WAIT_S_A_STREAM = 0.002
+_LONGEST_ACK_WAIT_S = 0.2  # a producer takes half a second for a loss
 _LONGEST_LABEL = 256
 _DISPLACED_KEPT = 4096
 _TAKEN_OVER = {
@@ -31,6 +35,8 @@ class _Session:
     lane: Lane
     acknowledged: int
     window_bytes: int  # as it was last told
+    acknowledged_at: float = -math.inf
+    may_wait: bool = False  # for its next acknowledgement, as its last block said
 
 
 class Ingest:
@@ -66,8 +72,11 @@ class Ingest:
 
     def acknowledge(self) -> None:
         """Tell producers how far their samples have been recorded and published."""
+        recently = time.monotonic() - min(_ACK_WAIT_S_A_STREAM * len(self._sessions), _LONGEST_ACK_WAIT_S)
         for stream in list(self._owed):
             session = self._sessions[stream]
+            if session.may_wait and session.acknowledged_at > recently:
+                continue
             if session.lane.position > session.acknowledged:
                 self._acknowledge(session)
             if session.acknowledged == session.lane.received:
@@ -143,6 +152,7 @@ class Ingest:
         if lane.waiting_bytes > max(lane.backlog.room // 4, session.window_bytes):
             raise TryAgain(f"too much is unacknowledged. Wait, then resend from {lane.received}.")
         lane.closing = lane.may_return = False
+        session.may_wait = fields.get("ack_may_wait") is True
         self._registry.offer(lane, block)
         self._owed.add(lane.name)
 
@@ -166,6 +176,7 @@ class Ingest:
     def _acknowledge(self, session: _Session) -> bool:
         """Returns whether the producer is still connected."""
         session.acknowledged, session.window_bytes = session.lane.position, session.lane.window_bytes
+        session.acknowledged_at = time.monotonic()
         return self._send(session.peer, ("ack", session.lane.name, _progress(session.lane)))
 
 

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,15 @@ class Applied(NamedTuple):
     cleaned: np.ndarray
 
 
+class _Waiting(NamedTuple):
+    """A block that has been offered."""
+
+    pieces: Iterator[Block]  # those yet to be taken
+    end: int
+    cost: int
+    arrived: float
+
+
 class Lane:
     """A live lane never waits. Any other stops at each check until the refit, if one is due, is in force."""
 
@@ -68,7 +78,7 @@ class Lane:
         self.backlog = Backlog(start, live, self.accounts.dropped)
         self.reserved_bytes = stream_bytes(info, settings)
         self._interval = check_interval(info, settings)
-        self._waiting: deque[tuple[Iterator[Block], Block, float]] = deque()
+        self._waiting: deque[_Waiting] = deque()
         self._next: Block | None = None
         self._checked = start  # the last index at which a refit may have fallen due
         self._settled = start  # the samples before this index will lead to no further model
@@ -96,9 +106,9 @@ class Lane:
     def next_piece(self) -> Block:
         """What the next step will take."""
         if self._next is None:
-            piece = next(self._waiting[0][0])
-            samples = piece.samples.astype(np.float64, copy=False)
-            self._next = Block(piece.start, samples, piece.timestamps, piece.markers)
+            self._next = piece = next(self._waiting[0].pieces)
+            if piece.samples.dtype != np.float64:
+                self._next = replace(piece, samples=piece.samples.astype(np.float64))
         return self._next
 
     def is_continued_by(
@@ -110,27 +120,26 @@ class Lane:
     def offer(self, block: Block) -> None:
         """Queue the part of `block` that is new."""
         now = time.monotonic()
-        new = block.since(self.received)
+        new = block.since(self.received) if block.start < self.received else block
         self.accounts.offered(now, new.start - block.start)
         if not len(new.samples):
             return
-        self._waiting.append((self._pieces(new), new, now))
-        self.waiting_bytes += _cost(new)
-        self.received = new.end
+        self.received, cost = new.end, _cost(new)
+        self._waiting.append(_Waiting(self._pieces(new), self.received, cost, now))
+        self.waiting_bytes += cost
 
     def step(self) -> Applied:
         """Apply the model to the next piece of what waits."""
-        _, whole, arrived = self._waiting[0]
-        piece, after = self.next_piece, self.position
+        whole, piece, after = self._waiting[0], self.next_piece, self.position
         self.position, self._next = piece.end, None
-        if piece.end == whole.end:
+        if self.position == whole.end:
             self._waiting.popleft()
-            self.waiting_bytes -= _cost(whole)
-        self.accounts.taken(len(piece.samples), piece.start - after, arrived if self.live else None)
+            self.waiting_bytes -= whole.cost
+        self.accounts.taken(len(piece.samples), piece.start - after, whole.arrived if self.live else None)
         self.backlog.add(piece)
-        if piece.end % self._interval == 0 or piece.start > after:  # a gap can hide a check
+        if self.position % self._interval == 0 or piece.start > after:  # a gap can hide a check
             self.backlog.seal()
-            self._checked = piece.end
+            self._checked = self.position
         return Applied(self, piece, after, *self.demixer.apply(piece.samples))
 
     def opening(self) -> Opening:
@@ -213,10 +222,14 @@ class Lane:
 
     def _pieces(self, block: Block) -> Iterator[Block]:
         """Cut at each check, and small enough to publish, which also keeps a heavy stream's turn short."""
-        for piece in block.split(self._interval):
-            yield from wire.cut(piece, LARGEST_BLOCK_BYTES)
+        if block.start % self._interval + len(block.samples) <= self._interval:
+            return iter(wire.cut(block, LARGEST_BLOCK_BYTES))
+        return (
+            piece for part in block.split(self._interval) for piece in wire.cut(part, LARGEST_BLOCK_BYTES)
+        )
 
 
 def _cost(block: Block) -> int:
     """No more than its producer counts for it, or one that keeps to its window would be refused."""
-    return wire.cost(block.samples.nbytes + sum(32 + len(marker.text) for marker in block.markers))
+    marker_bytes = sum(32 + len(marker.text) for marker in block.markers) if block.markers else 0
+    return wire.cost(block.samples.nbytes + marker_bytes)

@@ -131,8 +131,7 @@ class Outputs:
 
     def record_next(self, lane: Lane) -> bool:
         """Record the lane's next piece. Returns whether it may go on, which only a device must regardless."""
-        if not self.recorder:
-            return True
+        assert self.recorder
         piece, was_failing = lane.next_piece, lane.record_fails
         try:
             self.recorder.write_block(lane.name, piece)
@@ -161,14 +160,16 @@ class Outputs:
 
     def publish_samples(self, applied: Applied) -> None:
         lane, block, after, sources, cleaned = applied
-        self._publish_markers(lane, block.markers)
-        fields = wire.block_fields(block, after) | {"version": _version(lane)}
-        if model := lane.demixer.model:
-            self.samples.publish("sources", lane.name, fields | {"samples": sources, "ids": model.ids})
-        if self.samples.wants("cleaned", lane.name):
-            removed = lane.demixer.removed
-            self.samples.publish("cleaned", lane.name, fields | {"samples": cleaned, "removed": removed})
-        self.samples.publish("input", lane.name, fields)
+        if block.markers:
+            self._publish_markers(lane, block.markers)
+        publisher, name, model = self.samples, lane.name, lane.demixer.model
+        fields = wire.block_fields(block, after)
+        fields["version"] = _version(lane)
+        if model and publisher.wants("sources", name):
+            publisher.publish("sources", name, fields | {"samples": sources, "ids": model.ids})
+        if publisher.wants("cleaned", name):
+            publisher.publish("cleaned", name, fields | {"samples": cleaned, "removed": lane.demixer.removed})
+        publisher.publish("input", name, fields)
 
     def push_to_outlets(self, applied: Applied) -> None:
         if outlets := self._outlets.get(applied.lane.name):

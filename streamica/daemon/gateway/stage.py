@@ -71,9 +71,11 @@ class _Gateway:
         self._faults = Tally()
 
         self._turns, from_moments = Stream(), Stream()
-        applied = self._turns.filter(outputs.record_next).map(Lane.step)
+        # A node costs each block about as much as unmixing it, so there is none that has nothing to do.
+        applied = (self._turns.filter(outputs.record_next) if recorder else self._turns).map(Lane.step)
         applied.sink(outputs.publish_samples)
-        applied.sink(outputs.push_to_outlets)
+        if config.lsl.cleaned or config.lsl.sources:
+            applied.sink(outputs.push_to_outlets)
         if self._output:
             applied.sink(partial(self._write, self._output))
         accepted = from_moments.map(endpoints.moments.accept)
