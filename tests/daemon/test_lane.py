@@ -39,7 +39,8 @@ def learn(lane, learning):
 
 def solved(learning):
     learning.begin_solve()
-    learning.do_chore()
+    if progress := learning.do_chore():
+        return progress
     learning.end_solve(solve(learning.snapshot), 0.01)
     return learning.do_chore()
 
@@ -180,6 +181,37 @@ def test_wide_streams_leave_a_worker_to_the_others():
         dispatch.follow(learning)
     assert [len(dispatch.begin_next().opening.info.channels) for _ in range(2)] == [200, 4]
     assert dispatch.begin_next() is None
+
+
+def test_the_spare_worker_is_used_only_once_the_others_are_held_up():
+    dispatch = Dispatch(SimpleNamespace(connected=True, greeting={"slots": 2, "last_is_spare": True}))
+    for _ in range(2):
+        learning = Learning(make_lane(live=True).opening())
+        learning.add(Block(0, SAMPLES[:500]))
+        learning.do_chore()
+        dispatch.follow(learning)
+    first = dispatch.begin_next()
+    first.solve_began = float("inf")
+    assert dispatch.begin_next() is None
+    first.solve_began = -float("inf")
+    assert dispatch.begin_next() not in (None, first)
+
+
+def test_most_refits_need_no_worker_and_a_stream_that_is_behind_catches_up_first():
+    learning, sent = Learning(make_lane(live=True).opening()), []
+    for block in Block(0, SAMPLES[:2700]).split(100):
+        learning.add(block)
+        learning.do_chore()
+        if learning.wants_solver:
+            learning.begin_solve()
+            sent.append(learning.do_chore() is None)
+            if sent[-1]:
+                learning.end_solve(solve(learning.snapshot), 0.01)
+                learning.do_chore()
+    assert sent[0] and sum(sent) < len(sent) / 2 and learning.model.version == len(sent)
+    for block in Block(2700, SAMPLES[2700:]).split(100):
+        learning.add(block)
+    assert [bool(learning.do_chore()) and learning.wants_solver for _ in range(3)] == [False, False, True]
 
 
 def test_the_status_and_each_model_say_what_a_class_took_out():

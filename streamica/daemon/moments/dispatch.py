@@ -10,6 +10,7 @@ from streamica.net.link import Host
 from streamica.records import Solution
 
 _SLOW_S = 1.0
+_HELD_UP_S = 0.25  # a spare worker is used only while all the others have been busy for so long
 
 
 class Dispatch:
@@ -45,6 +46,9 @@ class Dispatch:
             return None
         running, slots = [*self._promised, *self._jobs.values()], self._solver.greeting["slots"]
         if len(running) >= slots:
+            return None
+        spare_only = len(running) == slots - 1 and self._solver.greeting.get("last_is_spare")
+        if spare_only and any(time.monotonic() - learning.solve_began < _HELD_UP_S for learning in running):
             return None
         shortest_s = min((learning.solve_s for learning in running), default=0)
         last_free = len(running) == slots - 1 and shortest_s > _SLOW_S

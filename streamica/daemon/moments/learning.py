@@ -10,6 +10,7 @@ from functools import partial
 from streamica.daemon.logs import Tally
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.learner import Learner
+from streamica.engine.refit.solver import solve
 from streamica.engine.schedule import check_interval, checks_per_refit
 from streamica.records import Block, Event, Model, Snapshot, Solution
 
@@ -36,16 +37,17 @@ class Learning:
         self.patience_s = _PATIENCE_S * max(1, len(info.channels) / 64) ** 2
         self.slow_to_learn = len(info.channels) > _HEAVY_CHANNELS
         self.solve_s = (len(info.channels) / _HEAVY_CHANNELS) ** 3  # a guess, until the first is timed
+        self.solve_began = 0.0
         self.next_solve = 0.0  # orders the streams that want the solver
         self._learner = Learner(info, settings, self.model)
         self._refit_samples = check_interval(info, settings) * checks_per_refit(info, settings)
-        self._received = self._end = opening.start
+        self._received = self._end = self._refit_after = opening.start
         self._faults = Tally()
         self._overtaken = False  # the solve in flight began before a freeze
 
     @property
     def wants_solver(self) -> bool:
-        return self._learner.due and not self.solving
+        return self._learner.due and not self.solving and self._end >= self._refit_after
 
     def reopen(self, opening: Opening) -> None:
         self.chores.append(partial(self._reopen, opening))
@@ -56,15 +58,13 @@ class Learning:
             self.chores.append(partial(self._learn, block))
 
     def begin_solve(self) -> None:
-        """The next chore fills `snapshot`."""
-        self.solving = True
+        """The next chore fills `snapshot` for a worker, or else makes the refit itself."""
+        self.solving, self.solve_began = True, time.monotonic()
         self.chores.appendleft(self._take_snapshot)
 
     def end_solve(self, solution: Solution, solve_s: float) -> None:
         self.snapshot = None
-        self.patience_s = max(self.patience_s, 10 * solve_s)
-        self.solve_s = solve_s
-        self.next_solve = time.monotonic() + solve_s  # the slower, the further back in the line
+        self._note_solve(solve_s)
         self.chores.appendleft(partial(self._take_solution, solution, solve_s))
 
     def do_chore(self) -> Progress | None:
@@ -75,6 +75,11 @@ class Learning:
             return self._start_over(error)
         finally:
             self.slow_to_learn |= time.thread_time() - began > _HEAVY_CHORE_S
+
+    def _note_solve(self, solve_s: float) -> None:
+        self.patience_s = max(self.patience_s, 10 * solve_s)
+        self.solve_s = solve_s
+        self.next_solve = time.monotonic() + solve_s  # the slower, the further back in the line
 
     def _reopen(self, opening: Opening) -> Progress:
         """Answer with whatever the gateway may have missed."""
@@ -91,14 +96,23 @@ class Learning:
 
     def _learn(self, block: Block) -> Progress:
         skipped = self._learner.due and block.end % self._refit_samples == 0
+        if not self._learner.due:  # a stream that is behind catches up first, and so refits less often
+            self._refit_after = self._received
         self._end = block.end
         # The gateway reports gaps: only it can tell the source's from the batches that it dropped.
         events = [event for event in self._learner.push(block) if event.kind != "gap"]
         return self._progress(events, refits_skipped=int(skipped))
 
-    def _take_snapshot(self) -> None:
+    def _take_snapshot(self) -> Progress | None:
         try:
-            self.snapshot = self._learner.snapshot()
+            snapshot = self._learner.snapshot()
+            if not _is_one_step(snapshot):
+                self.snapshot = snapshot
+                return None
+            began = time.monotonic()
+            solution = solve(snapshot)
+            self._note_solve(time.monotonic() - began)
+            return self._take_solution(solution, self.solve_s)
         finally:
             self.solving = self.snapshot is not None
 
@@ -129,3 +143,8 @@ class Learning:
         settled = not self._learner.due and not self.solving
         run, frozen = self.opening.run, self.opening.settings.frozen
         return Progress(run, self._end, settled, tuple(events), model, solve_s, refits_skipped, frozen=frozen)
+
+
+def _is_one_step(snapshot: Snapshot) -> bool:
+    """Whether it needs only a few products of (n, n) matrices, which cost less than sending them."""
+    return snapshot.samples is None and snapshot.moments is None and snapshot.recent is None

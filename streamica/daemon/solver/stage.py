@@ -44,7 +44,9 @@ def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard
 
         loop.read(moments.socket, received.emit)
         loop.every(BEAT_S, lifeline.beat)
-        loop.every(GREETING_S, lambda: moments.greet({"slots": pool.size, "retries": pool.retries}))
+        # By default there is a worker for each core, and all at once would crowd out the gateway.
+        slots = {"slots": pool.size, "last_is_spare": not (config.workers or config.scheduler)}
+        loop.every(GREETING_S, lambda: moments.greet(slots | {"retries": pool.retries}))
         loop.run()
 
 
