@@ -9,7 +9,8 @@ import psutil
 
 from benchmarks import harness
 from benchmarks._daemon import PATIENCE_S, Daemon, cpu_seconds, mixture
-from streamica import Producer, Subscriber
+from streamica import Producer, Subscriber, simulate
+from streamica.montage import positions
 
 BLOCK_S = 0.04
 LATE_S = 0.1
@@ -17,31 +18,26 @@ LATE_S = 0.1
 
 def main(quick: bool) -> None:
     loads = (
-        [(20, 32, 250, 10)]
+        [(20, 32, 250, 10), (1, 64, 250, 10, "all")]
         if quick
-        else [(100, 32, 250, 180), (100, 32, 250, 180, True), (1, 256, 1000, 180)]
+        else [(200, 32, 250, 180), (1, 256, 1000, 180, "all")]
     )
     harness.print_table(f"Capacity; late is over {LATE_S * 1000:.0f} ms", (measure(*load) for load in loads))
 
 
-def measure(streams: int, channels: int, rate: int, seconds: int, apart: bool = False) -> dict[str, Any]:
+def measure(streams: int, channels: int, rate: int, seconds: int, *remove: str) -> dict[str, Any]:
     """The producers and the subscriber run in this process, on the same cores as the daemon.
 
-    `apart` gives it one core and the gateway another. Else the kernel may leave both on one for a while.
+    The streams all begin at once. They are mixed Laplacian sources, or EEG if there is something to remove.
     """
     rows, count = round(BLOCK_S * rate), seconds * rate
-    samples, _ = mixture(channels, count)
+    names, samples = _eeg(channels, rate, seconds) if remove else (channels, mixture(channels, count)[0])
     with Daemon(tcp=True) as daemon, contextlib.ExitStack() as stack:
         subscriber = stack.enter_context(Subscriber(daemon.ready().publish, kinds=["cleaned"]))
         producers = [
-            stack.enter_context(Producer(daemon.listen, channels, rate, name=f"s{number}"))
+            stack.enter_context(Producer(daemon.listen, names, rate, name=f"s{number}", remove=remove))
             for number in range(streams)
         ]
-        if apart:
-            cores = psutil.Process().cpu_affinity()
-            stack.callback(psutil.Process().cpu_affinity, cores)
-            psutil.Process().cpu_affinity(cores[:1])
-            daemon.family()["gateway"].cpu_affinity(cores[1:])
         delays: list[float] = []
         arrived, sent_late = 0, 0
 
@@ -70,7 +66,8 @@ def measure(streams: int, channels: int, rate: int, seconds: int, apart: bool = 
             pass
     refits, skipped = (sum(status[key] for status in statuses) for key in ("refits", "refits_skipped"))
     return {
-        "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s" + ", apart" * apart,
+        "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s"
+        + "".join(f", remove {kind}" for kind in remove),
         "lost": count * streams - arrived,
         "not learnt": sum(status["dropped_samples"] for status in statuses),
         "late blocks": int(np.sum(np.array(delays) > LATE_S)),
@@ -79,9 +76,23 @@ def measure(streams: int, channels: int, rate: int, seconds: int, apart: bool = 
         "p99, ms": 1e3 * np.percentile(delays, 99),
         "worst, ms": 1e3 * max(delays),
         "refits made, %": 100 * refits / max(refits + skipped, 1),
+        "classes removed": len(
+            {kind for status in statuses for kind, db in status["altered_db"].items() if db}
+        ),
         **{f"{name} cores": cores[name] for name in ("clients", "gateway", "moments")},
         "solver cores": sum(cores.get(name, 0) for name in ("solver", "worker", "worker 2")),
     }
+
+
+def _eeg(channels: int, rate: int, seconds: int) -> tuple[tuple[str, ...], np.ndarray]:
+    """Simulated rhythms with every kind of artefact. Channels past the 10-10 system lie anywhere."""
+    rng = np.random.default_rng(0)
+    names, samples, _ = simulate.eeg(channels, rate, seconds, rng)
+    places = positions(names)
+    places = np.where(np.isnan(places), rng.uniform(-0.65, 0.65, places.shape), places)
+    for kind in simulate.ARTEFACTS:
+        samples += simulate.artefact(kind, places, rate, len(samples), rng)
+    return names, samples
 
 
 def _cpu_by_process(daemon: Daemon) -> dict[str, float]:
