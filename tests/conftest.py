@@ -11,6 +11,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def compiled(request):
+    """Processes that a test starts must find the kernels in the cache, or they are slow and say why."""
+    if request.path.parent.name in ("daemon", "dashboard", "offline", "services", "tests"):
+        from streamica.daemon import kernels
+
+        kernels.load_all()
+
+
 @pytest.fixture(scope="session")
 def require():
     """Skip a test that lacks something, except in CI, which has everything."""

@@ -60,7 +60,7 @@ def process(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    from streamica.offline.console import run_in_terminal
+    from streamica.daemon.progress import run_in_terminal
     from streamica.offline.finding import result_name
     from streamica.offline.jobs import run_job
 

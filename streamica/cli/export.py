@@ -18,7 +18,7 @@ def command(**options: Any) -> None:
     PATH is a recording, a model from --save-model, or a daemon's --state folder.
     What --remove names becomes the ICA's `exclude`.
     """
-    from streamica.offline.console import run_in_terminal
+    from streamica.daemon.progress import run_in_terminal
     from streamica.offline.export import export_ica
 
     run_in_terminal(partial(export_ica, make_job(options)))

@@ -36,7 +36,8 @@ class Child:
     def start(self) -> None:
         self.restarts += 1
         self.ready = False
-        self.started = self.heard = time.monotonic()
+        self.compiling: float | None = None  # the share of the kernels that are ready, until all are
+        self.heard = time.monotonic()
         self.news.pop("error", None)
         orders = {
             "config": self._config.model_dump_json(),
@@ -81,9 +82,10 @@ class Child:
         with contextlib.suppress(EOFError, OSError):  # it has ended
             self._lifeline.send_bytes(json.dumps(orders).encode())
             while beat := self._lifeline.recv_bytes():
-                self.news = self.news | json.loads(beat)
-                self.heard = time.monotonic()
-                if not self.ready and "error" not in self.news:
+                news, self.heard = json.loads(beat), time.monotonic()
+                self.compiling = news.pop("compiling", None)
+                self.news = self.news | news
+                if not self.ready and self.compiling is None and "error" not in self.news:
                     self.ready = self.ever_ready = True
                     self._wake()
         self._wake()

@@ -3,12 +3,15 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from rich.console import Console
 
 from streamica import simulate
 from streamica.daemon.config import load_config
+from streamica.daemon.logs import COMPILING
+from streamica.daemon.progress import progress_bar
 from streamica.daemon.supervisor import running
 from streamica.errors import StreamicaError
 from streamica.ica.scores import matched_sir_db, sir_db
@@ -36,12 +39,12 @@ def run_demo(http: str | None) -> None:
     console.print("producer -> gateway -> moments -> solver -> subscriber, joined by ZeroMQ\n")
     config = load_config(listen=_ANY_PORT, publish=_ANY_PORT, http=http, remove=("eye",))
     with contextlib.ExitStack() as stack:
-        endpoints = stack.enter_context(running(config))
+        with progress_bar("starting") as progress:
+            endpoints = stack.enter_context(running(config, partial(progress, COMPILING)))
+            subscriber = stack.enter_context(Subscriber(endpoints["publish"], kinds=["model", "status"]))
+            _await_solver(subscriber)
         if http:
             console.print(f"[bold]Open {endpoints['page']}[/] to watch. Ctrl-C ends the demo.\n")
-        subscriber = stack.enter_context(Subscriber(endpoints["publish"], kinds=["model", "status"]))
-        with console.status("Starting. The first run compiles its kernels, which takes a while."):
-            _await_solver(subscriber)
         units, types = ["uV"] * _CHANNELS, ["eeg"] * _CHANNELS
         producer = Producer(
             endpoints["listen"], names, _RATE, name="demo", units=units, types=types, live=False

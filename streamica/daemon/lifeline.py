@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import connection
 from typing import Any
 
+from streamica.daemon.logs import COMPILING
+
 BEAT_S = 0.25
 
 _MOST_UNSENT_BEATS = 16
@@ -39,6 +41,13 @@ class Lifeline:
         self.inherited: dict[str, Any] = {}  # what its predecessor's beats said
         self.restarts = 0
         self._ready = False
+        self._fifths_compiled = -1
+
+    def tell_compiling(self, share: float) -> None:
+        """Before the first beat: this share of the kernels is ready."""
+        if int(5 * share) > self._fifths_compiled:
+            self._fifths_compiled = int(5 * share)
+            _log.info("%s: %.0f%%", COMPILING, 100 * share)
 
     def beat(self, **news: Any) -> None:
         notify_systemd("READY=1\nWATCHDOG=1")
@@ -54,6 +63,7 @@ class SupervisedLifeline(Lifeline):
     """
 
     def __init__(self, handle: int) -> None:
+        super().__init__()
         self._connection = _inherited(handle)
         orders = json.loads(self._connection.recv_bytes())
         self.config_json: str = orders["config"]
@@ -63,6 +73,10 @@ class SupervisedLifeline(Lifeline):
         self._sender = ThreadPoolExecutor(1, "beats")
         self._room = threading.Semaphore(_MOST_UNSENT_BEATS)
         threading.Thread(target=self._obey, args=[orders["folder"]], daemon=True).start()
+
+    def tell_compiling(self, share: float) -> None:
+        super().tell_compiling(share)
+        self.beat(compiling=share)
 
     def beat(self, **news: Any) -> None:
         if self._room.acquire(blocking=False):

@@ -2,6 +2,8 @@
 
 import logging
 
+COMPILING = "compiling kernels, which only the first run does"
+
 
 def printable(text: str) -> str:
     """Names come from outside, and must neither steer a terminal nor forge a line."""

@@ -20,7 +20,6 @@ from streamica.errors import StreamicaError
 _STAGES = ("gateway", "moments", "solver")
 _LOOK_S = 0.1
 _STARTUP_S = 600.0  # the first run compiles kernels
-_SLOW_START_S = 5.0
 _FAILED_STARTS = 5
 _LONGEST_PAUSE_S = 10.0
 _GRACE_S = 3.0
@@ -28,9 +27,12 @@ _log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    """Runs until `stop`, or until a replay has finished."""
+    """Runs until `stop`, or until a replay has finished.
 
-    def __init__(self, config: Config) -> None:
+    While kernels are compiled, `tell_compiling` is given the share of them that are ready.
+    """
+
+    def __init__(self, config: Config, tell_compiling: Callable[[float], object] = lambda _: None) -> None:
         # Whole paths can be made again even if the working folder itself is deleted.
         paths = {
             key: path.absolute() for key in ("model", "state", "record") if (path := getattr(config, key))
@@ -41,7 +43,8 @@ class Supervisor:
         self._hang_s = dict.fromkeys((*_STAGES, "dashboard"), config.hang_s)
         self._restart_at: dict[str, float] = {}
         self._woken = threading.Event()
-        self._stopping = self._told_slow = False
+        self._tell_compiling = tell_compiling
+        self._stopping = False
 
     def stop(self, *_: object) -> None:
         """Safe in a signal handler and from another thread."""
@@ -96,10 +99,8 @@ class Supervisor:
                 child.heard = time.monotonic()
             if not self._stopping:
                 self._look_at(child)
-        if gateway.ever_ready and not self._told_slow and began > gateway.started + _SLOW_START_S:
-            self._told_slow = True
-            if not self._children["moments"].ever_ready:
-                _log.info("still starting; the first run compiles its kernels")
+        if (share := self._children["moments"].compiling) is not None:
+            self._tell_compiling(share)
         return not self._stopping
 
     def _restore_folder(self) -> None:
@@ -144,9 +145,11 @@ class Supervisor:
 
 
 @contextmanager
-def running(config: Config) -> Iterator[dict[str, str]]:
+def running(
+    config: Config, tell_compiling: Callable[[float], object] = lambda _: None
+) -> Iterator[dict[str, str]]:
     """A daemon beside the calling program, for as long as the block lasts."""
-    supervisor = Supervisor(config)
+    supervisor = Supervisor(config, tell_compiling)
     endpoints: Future[dict[str, str]] = Future()
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(supervisor.run, endpoints.set_result)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamica.daemon.progress import Progress
 from streamica.errors import InputError, import_extra
 from streamica.io.checkpoint import Checkpoint
 from streamica.io.formats.fif_writer import make_info
@@ -13,10 +14,9 @@ from streamica.io.roles import by_name, with_eeg_units
 from streamica.io.saved_models import holds_model, read_checkpoint
 from streamica.io.writing import check_targets, staged
 from streamica.mne_export import to_ica
-from streamica.offline.console import Progress
 from streamica.offline.derived import removed_rows
 from streamica.offline.faults import FaultScan
-from streamica.offline.jobs import Job, describe_fit, learn, with_progress
+from streamica.offline.jobs import Job, describe_fit, learn
 
 
 def export_ica(job: Job, progress: Progress) -> list[str]:
@@ -32,7 +32,7 @@ def export_ica(job: Job, progress: Progress) -> list[str]:
         recording = open_recording(job.path, job.channels, job.sample_rate, job.stream, job.names)
         check_targets(job.targets, [job.path, *recording.companions])
         scan = FaultScan(recording)
-        model, events = learn(with_progress(scan.recording, "learning", progress), job.settings)
+        model, events = learn(scan.recording, job.settings, progress)
         saved = Checkpoint(recording.info, model)
         remarks = [*map(str, scan.faults(model)), *describe_fit(recording, model, events)]
         columns, original = list(recording.signals), recording.mne_info

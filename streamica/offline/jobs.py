@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from streamica.artefacts.removal import EYE, Removal
+from streamica.daemon import kernels
+from streamica.daemon.logs import COMPILING
+from streamica.daemon.progress import Progress
 from streamica.engine.batch import fit_recording
 from streamica.engine.hindsight import Hindsight
 from streamica.errors import InputError
@@ -14,7 +18,6 @@ from streamica.io.reading import open_recording
 from streamica.io.recording import Piece, Recording, piece_rows
 from streamica.io.saved_models import holds_several_models, read_checkpoint, write_checkpoint
 from streamica.io.writing import check_format, check_targets, write_recording
-from streamica.offline.console import Progress
 from streamica.offline.derived import cleaned_of, removed_rows, sources_of
 from streamica.offline.faults import FaultScan
 from streamica.offline.saved import fitted, modelled
@@ -62,10 +65,12 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     events: Sequence[Event]
     scan = FaultScan(recording)
     if job.model and saved:
+        if job.cleans:
+            kernels.load_cleaning(partial(progress, COMPILING))
         model, events = fitted(recording, saved, job.settings.bads, job.model.name)
     else:
         settings = job.settings.model_copy(update={"remove": remove})
-        model, events = learn(with_progress(scan.recording, "learning", progress), settings)
+        model, events = learn(scan.recording, settings, progress)
     removed_rows(recording.info, model, remove)  # refuses an unknown id before anything is written
     source = with_progress(scan.recording, "writing", progress)
     if job.cleans:
@@ -113,7 +118,7 @@ def is_eeg(recording: Recording) -> bool:
     return any(kind in ("eeg", "eog") for kind in recording.info.types)
 
 
-def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event, ...]]:
+def learn(recording: Recording, settings: Settings, progress: Progress) -> tuple[Model, tuple[Event, ...]]:
     """One model for the whole recording. In EEG the artefacts are labelled, removed or not."""
     name = recording.path.name
     if len(recording.signals) < 2:
@@ -122,7 +127,8 @@ def learn(recording: Recording, settings: Settings) -> tuple[Model, tuple[Event,
             "See `streamica inspect`, and pass --channels."
         )
     Removal.parse(recording.info, settings.remove)  # a mistyped entry should not cost a whole pass
-    blocks = recording.blocks(piece_rows(len(recording.signals)))
+    kernels.load_all(partial(progress, COMPILING), settings.solver)
+    blocks = with_progress(recording, "learning", progress).blocks(piece_rows(len(recording.signals)))
     solution = fit_recording(recording.info, settings, blocks)
     if solution.model is None:
         raise InputError(f"cannot separate {name}: {solution.events[-1].message.rstrip('.')}.")

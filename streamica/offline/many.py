@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from streamica.daemon.logs import printable
+from streamica.daemon import kernels
+from streamica.daemon.logs import COMPILING, printable
 from streamica.daemon.pool import Pool
+from streamica.daemon.progress import progress_bar
 from streamica.errors import InputError, StreamicaError
 from streamica.io.formats.catalogue import TEXT, WRITTEN, NotARecordingError, format_of, uncompressed
 from streamica.io.writing import check_targets
-from streamica.offline.console import progress_bar
 from streamica.offline.finding import Found, find_recordings, result_name
 from streamica.offline.jobs import Job, run_job
 
@@ -96,6 +98,9 @@ def run_many(jobs: Sequence[Job], workers: int | None, scheduler: str | None) ->
     failures = skipped = 0
     with progress_bar(f"0 of {len(jobs)} files") as progress, Pool(workers, scheduler) as pool:
         paths = {pool.submit(run_job, _anchored(job) if scheduler else job): job.path for job in jobs}
+        if not (scheduler or jobs[0].model):  # the workers cannot say that they compile, or wait for that
+            kernels.load_all(partial(progress, COMPILING), jobs[0].settings.solver)
+            progress(f"0 of {len(jobs)} files", 0)
         for done, future in enumerate(as_completed(paths), 1):
             try:
                 print(printable(f"{paths[future]}: {' '.join(future.result())}"), flush=True)

@@ -9,13 +9,13 @@ import zmq
 from streamz import Stream
 
 from streamica import wire
+from streamica.daemon import kernels
 from streamica.daemon.config import Config
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.loop import Loop
 from streamica.daemon.messages import Opening, Progress
 from streamica.daemon.moments.dispatch import Dispatch
 from streamica.daemon.moments.learning import Learning
-from streamica.engine.separator import warm_up
 from streamica.errors import StreamicaError
 from streamica.net.link import GREETING_S, Guest, Host
 from streamica.net.security import Guard
@@ -27,7 +27,7 @@ def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard
     gateway, solver = Guest(context), Host(context, "solver")
     guard.bind(solver.socket, str(config.stages.solver))
     guard.connect(gateway.socket, str(config.stages.moments))
-    warm_up()
+    kernels.load_all(lifeline.tell_compiling)
     _Moments(gateway, solver, lifeline, guard).run()
 
 

@@ -6,9 +6,9 @@ from streamica.records import Snapshot, Solution
 
 
 def warm_up() -> None:
-    from streamica.engine import separator
+    from streamica.daemon import kernels
 
-    separator.warm_up()
+    kernels.load_all()
 
 
 def solve(snapshot: Snapshot) -> tuple[Solution, float]:

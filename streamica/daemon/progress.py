@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from streamica.daemon.endings import unwinding
-from streamica.daemon.logs import printable
+from streamica.daemon.logs import COMPILING, printable
 
 Progress = Callable[[str, float], None]  # what is being done, and the share of it that is done
 
@@ -18,6 +18,7 @@ def run_in_terminal(work: Callable[[Progress], list[str]]) -> None:
 
 @contextmanager
 def progress_bar(doing: str) -> Iterator[Progress]:
+    """Where there is no terminal it shows nothing, but for a line if kernels are compiled."""
     from rich.console import Console
     from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
     from rich.progress import Progress as ProgressBar
@@ -31,6 +32,15 @@ def progress_bar(doing: str) -> Iterator[Progress]:
         disable=not console.is_terminal,
         redirect_stdout=sys.stdout.isatty(),
     )
+    task = bar.add_task(doing, total=1.0001)  # rich stops a task's clock once it is complete
+    owes_notice = bar.disable
+
+    def show(doing: str, share: float) -> None:
+        nonlocal owes_notice
+        if owes_notice and doing == COMPILING:
+            owes_notice = False
+            print(f"{COMPILING.capitalize()}.", file=sys.stderr)
+        bar.update(task, description=doing, completed=share)
+
     with unwinding(), bar:
-        task = bar.add_task(doing, total=1.0001)  # rich stops a task's clock once it is complete
-        yield lambda doing, share: bar.update(task, description=doing, completed=share)
+        yield show
