@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import psutil
 
-from streamica import Subscriber, simulate
+from streamica import StreamicaError, Subscriber, simulate
 from streamica.net.subscriber import Message, fetch_status
 
 STREAMICA = [sys.executable, "-m", "streamica"]
@@ -28,6 +28,19 @@ def wait_until(condition: Callable[[], Any], what: str) -> Any:
             raise TimeoutError(f"gave up waiting for {what}")
         time.sleep(0.02)
     return result
+
+
+def refusal_of(call: Callable[[], object]) -> str:
+    """The error of a client that gives up quickly. It tries again if the daemon was too slow to answer."""
+
+    def attempt() -> str | None:
+        try:
+            call()
+        except StreamicaError as error:
+            return None if str(error).startswith("no answer") else str(error)
+        raise AssertionError("it was not refused")
+
+    return wait_until(attempt, "a refusal")
 
 
 def mixture(channels: int, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -61,22 +61,26 @@ class Child:
         self._listener.start()
 
     def ask_to_stop(self) -> None:
-        if not self.ready:  # it has nothing to put away yet
-            return self._process.terminate()
+        if not self.ready:  # it is not listening yet, and a worker that it is starting would complain
+            return self._signal_group(signal.SIGTERM)
         with contextlib.suppress(OSError):  # it has ended
             self._lifeline.send_bytes(b"stop")
 
     def kill(self, grace_s: float = 0.0) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace_s)
-        if sys.platform != "win32":  # there, workers only end by themselves, when they see that it has
-            # macOS refuses to signal a group that holds only zombies.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._signal_group(getattr(signal, "SIGKILL", signal.SIGTERM))
         self._process.kill()
         self._process.wait()
         self._listener.join()
         self._lifeline.close()
+
+    def _signal_group(self, number: int) -> None:
+        if sys.platform == "win32":  # there, workers only end by themselves, when they see that it has
+            return self._process.terminate()
+        # macOS refuses to signal a group that holds only zombies.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
 
     def _listen(self, orders: dict[str, Any]) -> None:
         with contextlib.suppress(EOFError, OSError):  # it has ended

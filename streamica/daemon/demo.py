@@ -1,8 +1,8 @@
 """`streamica demo`: simulated EEG, whose true mixing is known, through the real daemon."""
 
 import contextlib
+import time
 import warnings
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -53,11 +53,14 @@ def run_demo(http: str | None) -> None:
         table = _Table(console, mixing)
         for block in paced(Block(0, samples).split(_BLOCK), _SPEED * _RATE):
             producer.send(block.samples)
-            for model in _models(subscriber, timeout=0):
-                table.show(model)
+            while message := subscriber.receive(0):
+                if message.kind == "model":
+                    table.show(message.value)
         producer.flush()
-        for model in _models(subscriber, timeout=0.5):
-            table.show(model)
+        deadline = time.monotonic() + _SILENCE_S
+        while not table.is_complete and (message := subscriber.receive(deadline - time.monotonic())):
+            if message.kind == "model":
+                table.show(message.value)
         table.conclude(_fastica_db(samples, mixing))
         subscriber.close()
         while http:
@@ -79,12 +82,6 @@ def _await_solver(subscriber: Subscriber) -> None:
     raise StreamicaError("the daemon did not start. See its output above.")
 
 
-def _models(subscriber: Subscriber, timeout: float) -> Iterator[Model]:
-    while message := subscriber.receive(timeout):
-        if message.kind == "model":
-            yield message.value
-
-
 class _Table:
     """Scores models against the true mixing, and prints a row now and then."""
 
@@ -94,6 +91,10 @@ class _Table:
         self._last: Model | None = None
         console.print("[bold]signal  model  state         recovered  signal-to-interference ratio")
         self._row(0, "-", "unseparated", mixing)
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._due_s
 
     def show(self, model: Model) -> None:
         self._last, seconds = model, model.valid_from / _RATE

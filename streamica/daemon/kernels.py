@@ -1,5 +1,6 @@
 """Gets the kernels ready before samples need them. On a first run one process compiles, and the rest wait."""
 
+import io
 import os
 import sys
 import time
@@ -13,6 +14,7 @@ from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
 from streamica.engine import demixer
+from streamica.io.private import open_private, try_lock
 
 Tell = Callable[[float], object]  # is given the share of the kernels that are ready
 
@@ -54,7 +56,7 @@ class _Turn(event.Listener):
     def __init__(self, lock_name: str, tell: Tell, stack: ExitStack) -> None:
         self._lock_name, self._tell, self._stack = lock_name, tell, stack
         self._kernels: list[Dispatcher] = []
-        self._lock: int | None = None
+        self._lock: io.FileIO | None = None
 
     def on_start(self, _: Any) -> None:
         if not self._kernels:
@@ -70,27 +72,23 @@ class _Turn(event.Listener):
         ready = sum(bool(kernel.overloads) for kernel in self._kernels)
         if self._lock is not None:
             with suppress(OSError):
-                os.ftruncate(self._lock, ready)
+                self._lock.truncate(ready)
         self._tell(ready / len(self._kernels))
 
     def _take_lock(self) -> None:
         folder = self._kernels[0].stats.cache_path
-        if sys.platform == "win32" or not folder:
+        if not folder:
             return
-        import fcntl
-
-        lock = os.open(Path(folder, f"{self._lock_name}.lock"), os.O_RDWR | os.O_CREAT, 0o666)
-        self._stack.callback(os.close, lock)
+        lock = self._stack.enter_context(open_private(Path(folder, f"{self._lock_name}.lock")))
         theirs, deadline = None, time.monotonic() + _PATIENCE_S
         while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if try_lock(lock):
                 if theirs is not None:
                     raise _Waited
                 self._lock = lock
                 return self._report()
             time.sleep(_LOOK_S)
-            if (length := os.fstat(lock).st_size) != theirs:
+            if (length := os.fstat(lock.fileno()).st_size) != theirs:
                 theirs, deadline = length, time.monotonic() + _PATIENCE_S
                 self._tell(min(theirs / len(self._kernels), 1))
 

@@ -8,11 +8,13 @@ import multiprocessing
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -129,7 +131,8 @@ class _Process:
                 self._pipe, theirs = context.Pipe()
                 tie, self._tie = context.Pipe(duplex=False)
                 process = context.Process(target=_work, args=(theirs, tie, self._prepare), daemon=True)
-                process.start()
+                with _ctrl_c_held_back():
+                    process.start()
                 theirs.close()
                 tie.close()
                 self._process, self._prepared = process, False
@@ -188,6 +191,20 @@ def _leave_deleted_folder() -> None:
         Path.cwd()
     except FileNotFoundError:
         os.chdir(os.sep)
+
+
+@contextlib.contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A new process inherits this, so that Ctrl-C cannot break into its imports with a traceback."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would let Ctrl-C through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _work(pipe: Connection, tie: Connection, prepare: Job | None) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import zmq
 
 from streamica.daemon.config import Config, load_config
+from streamica.daemon.endings import unwinding
 from streamica.daemon.lifeline import Lifeline, SupervisedLifeline
 from streamica.daemon.logs import start_logging
 from streamica.errors import InputError, StreamicaError
@@ -47,8 +48,10 @@ def _run(name: str, config: Config, lifeline: Lifeline) -> None:
     stage = import_module(f"streamica.daemon.{name}.stage")  # each loads only its own libraries
     gc.freeze()  # or each full collection would walk those libraries while samples wait
     context = zmq.Context()
+    # Until its loop takes over the signals. The solver binds nothing, and its workers end by themselves.
+    tidy_ending = contextlib.nullcontext() if name == "solver" else unwinding()
     try:
-        with Guard(context, config.keys) as guard:
+        with tidy_ending, Guard(context, config.keys) as guard:
             stage.serve(config, lifeline, context, guard)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)

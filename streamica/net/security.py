@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import logging
+import os
 import socket as plain_sockets
 from pathlib import Path
 from typing import Self
@@ -35,6 +36,7 @@ class Guard:
     def __init__(self, context: zmq.Context, keys: Path | None = None) -> None:
         self._key = self._authenticator = None
         self._socket_files: dict[Path, tuple[zmq.Socket, int]] = {}  # with the owner of each one's folder
+        self._made: dict[Path, os.stat_result] = {}  # tells each from a file that has taken its place
         if keys:
             from zmq.auth.thread import ThreadAuthenticator  # brings asyncio, which clients do not need
 
@@ -63,6 +65,7 @@ class Guard:
         if address.startswith("ipc://"):
             path = Path(address.removeprefix("ipc://")).absolute()
             self._socket_files[path] = socket, path.parent.stat().st_uid
+            self._made[path] = path.stat()
         return socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def restore_socket_files(self) -> None:
@@ -71,6 +74,7 @@ class Guard:
             with contextlib.suppress(OSError, zmq.ZMQError):  # its folder is not back yet
                 if not path.exists() and path.parent.stat().st_uid == owner:
                     socket.bind(f"ipc://{path}")
+                    self._made[path] = path.stat()
                     _log.warning("%s was deleted, and is made again", path)
 
     def connect(self, socket: zmq.Socket, endpoint: str) -> None:
@@ -78,6 +82,11 @@ class Guard:
         _connect(socket, endpoint, self._key)
 
     def close(self) -> None:
+        """Also deletes the socket files, which ZeroMQ leaves."""
+        for path, made in self._made.items():
+            with contextlib.suppress(OSError):
+                if os.path.samestat(path.stat(), made):
+                    path.unlink()
         if self._authenticator:
             self._authenticator.stop()
 

@@ -1,12 +1,13 @@
 """A real daemon whose record runs out of room, and gets it back."""
 
+import re
 import resource
 import subprocess
 
 import numpy as np
 import pytest
 
-from benchmarks._daemon import PATIENCE_S, STREAMICA, Daemon, collecting, mixture, wait_until
+from benchmarks._daemon import PATIENCE_S, STREAMICA, Daemon, collecting, mixture, refusal_of, wait_until
 from streamica import Producer
 from streamica.dashboard import health, metrics
 from streamica.errors import StreamicaError
@@ -20,12 +21,12 @@ def recorded(path):
     return {take.label: np.concatenate([block.samples for block in take.blocks()]) for take in takes}
 
 
-def test_on_a_full_disk_a_live_producer_is_told_and_any_other_waits(caplog):
+def test_on_a_full_disk_a_live_producer_is_told_and_any_other_waits(caplog, monkeypatch):
     with (
         Daemon("--record", "record.sica") as daemon,
         collecting(daemon.ready().publish, ["event"], stream="live") as events,
         Producer(daemon.listen, 4, 100, name="live") as live,
-        Producer(daemon.listen, 4, 100, name="patient", live=False, timeout=2) as patient,
+        Producer(daemon.listen, 4, 100, name="patient", live=False) as patient,
     ):
         gateway, path = daemon.family()["gateway"], daemon.folder / "record.sica"
         usual = gateway.rlimit(resource.RLIMIT_FSIZE)
@@ -38,8 +39,9 @@ def test_on_a_full_disk_a_live_producer_is_told_and_any_other_waits(caplog):
             producer.send(SAMPLES[1050:2050])
         with pytest.raises(StreamicaError, match="1000 samples were published, but the daemon cannot record"):
             live.flush()
-        with pytest.raises(StreamicaError, match=r"cannot record to .* The samples wait"):
-            patient.flush()
+        with monkeypatch.context() as patch:
+            patch.setattr(patient, "_timeout", 1)
+            assert re.search(r"cannot record to .* The samples wait", refusal_of(patient.flush))
         assert (live.unrecorded, patient.acknowledged) == (1000, 1050) and "losing samples" in caplog.text
         status = daemon.status()
         assert "the record cannot be written" in health.warnings(status)[0]

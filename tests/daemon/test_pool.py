@@ -1,9 +1,10 @@
 import importlib
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 
 import numpy as np
 import psutil
@@ -104,11 +105,23 @@ def test_a_killed_worker_costs_only_a_retry(pool, jobs, tmp_path):
 
 
 def test_a_hung_worker_is_replaced(jobs, tmp_path):
-    with Pool(1) as pool:
+    with Pool(1, prepare=jobs.prepare) as pool:  # which imports the job before its time begins
         assert pool.submit(jobs.stall_once, tmp_path / "started", timeout_s=2).result(60) != stalled_pid(
             tmp_path / "started"
         )
         assert pool.retries == 1 and not psutil.pid_exists(stalled_pid(tmp_path / "started"))
+
+
+def test_ctrl_c_passes_by_a_worker_that_is_still_importing(capfd):
+    others = set(multiprocessing.active_children())
+    with Pool(1) as pool:
+        (worker,) = set(multiprocessing.active_children()) - others
+        future = pool.submit(os.getpid)
+        while not future.done():
+            os.kill(worker.pid, signal.SIGINT)
+            wait([future], 0.002)
+        assert future.result() == worker.pid
+    assert not capfd.readouterr().err
 
 
 def test_a_worker_that_cannot_start_gives_the_cause(jobs):

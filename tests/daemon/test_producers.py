@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import zmq
 
-from benchmarks._daemon import PATIENCE_S, Daemon, collecting, mixture, wait_until
+from benchmarks._daemon import PATIENCE_S, Daemon, collecting, mixture, refusal_of, wait_until
 from streamica import Producer, Separator, wire
-from streamica.errors import ProtocolError, StreamicaError
+from streamica.errors import ProtocolError
 from streamica.io.record_reader import read_takes
 from streamica.net import sockets
 
@@ -41,8 +41,8 @@ def test_a_second_producer_under_the_same_session_is_refused_until_the_first_has
     twin = {"name": "twin", "session": "bench"}
     with Producer(daemon.listen, 4, 100, **twin) as first:
         first.send(SAMPLES[:100])
-        with pytest.raises(StreamicaError, match="another producer is sending"):
-            Producer(daemon.listen, 4, 100, timeout=0.2, **twin)
+        reason = refusal_of(lambda: first.flush() or Producer(daemon.listen, 4, 100, timeout=0.2, **twin))
+        assert "another producer is sending" in reason
         first.send(SAMPLES[100:200])
     with Producer(daemon.listen, 4, 100, **twin) as second:
         second.send(SAMPLES[second.position : 300])

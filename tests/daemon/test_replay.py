@@ -78,8 +78,10 @@ def test_a_restart_resumes_the_model_and_sets_aside_a_checkpoint_for_other_chann
 
 def test_a_replay_goes_on_from_where_its_gateway_was_killed(simulated):
     with Daemon(*simulated, "--speed", 8, "--record", "record.sica", listen=False) as daemon:
-        status = daemon.start().await_status(lambda status: status["streams"]["default"]["model_version"])
-        daemon.family()["gateway"].kill()
+        with Subscriber(daemon.start().publish, kinds=["model"]) as subscriber:
+            gateway = wait_until(lambda: daemon.family().get("gateway"), "the gateway")
+            first = subscriber.receive(PATIENCE_S)
+            gateway.kill()
         assert daemon.process.wait(PATIENCE_S) == 0 and "gateway stage was killed" in daemon.log
         (take,) = read_takes(daemon.folder / "record.sica")
         np.testing.assert_array_equal(
@@ -87,7 +89,7 @@ def test_a_replay_goes_on_from_where_its_gateway_was_killed(simulated):
         )
         versions = [applied.model.version for applied in take.models()]
     # With no state folder, the moments stage hands the model back.
-    assert versions == sorted(versions) and versions[-1] > status["streams"]["default"]["model_version"]
+    assert versions == sorted(versions) and versions[-1] > first.version
 
 
 def test_another_daemon_can_be_the_input(simulated):

@@ -8,6 +8,7 @@ from benchmarks._daemon import PATIENCE_S, STREAMICA, Daemon, collecting, is_run
 from streamica import Producer
 from streamica.daemon.child import Child
 from streamica.daemon.config import Config
+from streamica.daemon.logs import COMPILING
 
 SAMPLES, _ = mixture(4, 100)
 
@@ -31,6 +32,20 @@ def test_no_process_outlives_the_daemon(number):
         assert daemon.process.wait(PATIENCE_S) == (-number if number == signal.SIGKILL else 0)
         wait_until(lambda: not any(map(is_running, everyone)), "every process to end")
         assert "Traceback" not in daemon.log
+        assert number == signal.SIGKILL or not any(path.is_socket() for path in daemon.folder.iterdir())
+
+
+def test_a_daemon_stopped_while_it_compiles_says_nothing_more_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    with Daemon() as daemon:
+        daemon.start()
+        wait_until(lambda: (daemon.folder / "listen").exists() and COMPILING in daemon.log, "compilation")
+        everyone = daemon.family()["supervisor"].children(recursive=True)
+        daemon.process.terminate()
+        assert daemon.process.wait(PATIENCE_S) == 0
+        wait_until(lambda: not any(map(is_running, everyone)), "every process to end")
+        assert all(" INFO " in line for line in daemon.log.splitlines())
+        assert sorted(path.name for path in daemon.folder.iterdir()) == ["daemon.toml", "log"]
 
 
 def test_hung_stages_are_replaced_while_samples_flow_under_the_last_model():
