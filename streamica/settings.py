@@ -29,15 +29,26 @@ class Options(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-        key = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
-        if fault["type"] != "extra_forbidden":
-            raise InputError(f"setting {key} = {fault['input']!r} is not valid: {fault['msg']}.")
-        known = {*cls.model_fields, *Settings.model_fields}
-        close = get_close_matches(str(fault["loc"][-1]), known, n=1)
-        raise InputError(
-            f"unknown setting {key!r}. " + (f"Did you mean {close[0]!r}?" if close else "Remove it.")
-        )
+            faults = error.errors()
+        fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
+        path = [str(part) for part in fault["loc"]]
+        if fault["type"] == "extra_forbidden":
+            raise InputError(cls._describe_unknown(path[:-1], path[-1]))
+        if fault["type"] == "model_type":
+            raise InputError(f"{'.'.join(path)!r} must be a table, such as [settings] or [streams.NAME].")
+        key = ".".join(part for part in path if "[" not in part)
+        raise InputError(f"setting {key} = {fault['input']!r} is not valid: {fault['msg']}.")
+
+    @classmethod
+    def _describe_unknown(cls, table: list[str], key: str) -> str:
+        """`table` is the path to the nested values that hold the key."""
+        return f"unknown setting {key!r}. {cls.guess(key) or 'Remove it.'}"
+
+    @classmethod
+    def guess(cls, key: str) -> str:
+        """A question that names the nearest key, if any is near."""
+        close = get_close_matches(key.lower(), cls.model_fields, n=1)
+        return f"Did you mean {close[0]!r}?" if close else ""
 
 
 class Settings(Options):

@@ -3,8 +3,6 @@
 import contextlib
 import re
 import tomllib
-from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,6 +106,18 @@ class Config(Options):
         own = self.streams.get(stream, Settings()).model_dump(exclude_unset=True)
         return Settings.checked(self.settings.model_dump() | (requested or {}) | own)
 
+    @classmethod
+    def _describe_unknown(cls, table: list[str], key: str) -> str:
+        if key in cls.model_fields:
+            remedy = "Move it above the first [table]."
+        elif homes := [name for name, options in _TABLES.items() if key in options.model_fields]:
+            remedy = f"Move it under [{homes[0]}]."
+        else:
+            options = _TABLES.get(table[0], Settings) if table else cls
+            remedy = options.guess(key) or "`streamica init -` lists the keys."
+        heading = f"[{'.'.join(table)}]"
+        return f"unknown key {key!r}{f' under {heading!r}' if table else ''}. {remedy}"
+
 
 _TABLES: dict[str, type[Options]] = {
     "settings": Settings,
@@ -137,7 +147,6 @@ def _read(path: Path) -> dict[str, Any]:
     """The file's checked values, with its paths taken from the file's own folder."""
     try:
         values = _parse(path)
-        _refuse_unknown_keys(values)
         Config.checked(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -167,31 +176,3 @@ def _faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
     place = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
     return f" in {line[:80]!a}" if line else ""
-
-
-def _refuse_unknown_keys(values: dict[str, Any]) -> None:
-    _check_table("", values, Config.model_fields)
-    for name, options in _TABLES.items():
-        _check_table(name, values.get(name, {}), options.model_fields)
-    if isinstance(streams := values.get("streams"), dict):
-        for name, table in streams.items():
-            _check_table(f"streams.{name}", table, Settings.model_fields)
-
-
-def _check_table(name: str, table: Any, known: Iterable[str]) -> None:
-    if not isinstance(table, dict):
-        raise InputError(f"{name!r} must be a table, such as [settings] or [streams.NAME].")
-    for key in table:
-        if key not in known:
-            place = f" under {f'[{name}]'!r}" if name else ""
-            raise InputError(f"unknown key {key!r}{place}. {_remedy(key, known)}")
-
-
-def _remedy(key: str, known: Iterable[str]) -> str:
-    if key in Config.model_fields:
-        return "Move it above the first [table]."
-    for name, options in _TABLES.items():
-        if key in options.model_fields:
-            return f"Move it under [{name}]."
-    close = get_close_matches(key.lower(), known, n=1)
-    return f"Did you mean {close[0]!r}?" if close else "`streamica init -` lists the keys."
