@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from streamica.errors import InputError, ProtocolError
 from streamica.io.checkpoint import Checkpoint, decode, encode
 from streamica.io.selection import choose_stream
-from streamica.io.writing import staged
+from streamica.io.staging import staged
 from streamica.records.model import SavedModel
 
 if TYPE_CHECKING:

@@ -16,6 +16,7 @@ from streamica.engine.refit.transfer import transfer
 from streamica.errors import InputError, StreamicaError
 from streamica.io import private
 from streamica.io.checkpoint import Checkpoint, decode, encode
+from streamica.io.staging import put_in_place
 from streamica.io.version_marks import VersionMarks
 from streamica.records import Event, StreamInfo
 from streamica.roles import signal_mask
@@ -173,14 +174,12 @@ class StateFolder:
         if path in self._unmovable and path.exists():
             _move_aside(path)
         self._unmovable.discard(path)
-        partial = path.with_suffix(".partial")
+        partial = path.with_suffix(".partial")  # one name, so that kills cannot heap such files up
         try:
             with io.BufferedWriter(private.open_private(partial)) as file:
                 file.write(content)
                 file.truncate()
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave the new name with no content
-            partial.replace(path)
+            put_in_place(partial, path)
         except OSError:
             with contextlib.suppress(OSError):
                 partial.unlink()

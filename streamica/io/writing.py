@@ -1,10 +1,7 @@
 """Writing a recording in the format that its name ends in: whole or not at all, and never over an input."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from streamica.errors import InputError, import_extra
 from streamica.io.events import with_plain_triggers, with_text_as_annotations
@@ -15,6 +12,7 @@ from streamica.io.formats.npy import write_npy
 from streamica.io.formats.sound import write_wav
 from streamica.io.formats.text.writer import write_text
 from streamica.io.recording import Recording
+from streamica.io.staging import staged
 
 _WRITERS = {"edf": write_edf, "text": write_text, "npy": write_npy, "sound": write_wav, "mne": write_fif}
 
@@ -56,23 +54,6 @@ def check_targets(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
 def _identity(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_dev, status.st_ino
-
-
-@contextmanager
-def staged(path: Path, private: bool = False) -> Iterator[Path]:
-    """A place to write `path`, which takes the real name only once it is complete and on disk."""
-    try:
-        # A folder, because MNE splits a large FIF into several files that name each other.
-        with TemporaryDirectory(prefix=".streamica-", dir=path.parent) as folder:
-            yield Path(folder) / path.name
-            for part in sorted(Path(folder).iterdir(), key=lambda part: part.name == path.name):
-                with part.open("r+b") as file:
-                    os.fsync(file.fileno())
-                if private:
-                    part.chmod(0o600)
-                part.replace(path.with_name(part.name))
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}.") from error
 
 
 def write_recording(recording: Recording, path: Path) -> list[str]:

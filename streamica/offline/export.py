@@ -12,7 +12,8 @@ from streamica.io.reading import open_recording
 from streamica.io.recording import columns_of
 from streamica.io.roles import by_name, with_eeg_units
 from streamica.io.saved_models import holds_model, read_checkpoint
-from streamica.io.writing import check_targets, staged
+from streamica.io.staging import staged
+from streamica.io.writing import check_targets
 from streamica.mne_export import to_ica
 from streamica.offline.derived import removed_rows
 from streamica.offline.faults import FaultScan

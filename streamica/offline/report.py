@@ -13,7 +13,7 @@ from scipy.signal import find_peaks
 from streamica.artefacts.removal import EYE, LINE
 from streamica.artefacts.sensors import sensors_of
 from streamica.io.recording import Recording
-from streamica.io.writing import staged
+from streamica.io.staging import staged
 from streamica.montage import places_of
 from streamica.offline import drawing
 from streamica.offline.derived import removed_rows, source_name
