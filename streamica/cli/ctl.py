@@ -60,3 +60,9 @@ def command(
     else:
         outcome = "frozen" if done["frozen"] else "learning"
     click.echo(printable(f"{done['stream']}: {outcome}"))
+    if action == "freeze" and done.get("kept") is False:
+        click.echo(
+            "warning: the daemon has no --state, so after a restart, even of its gateway stage, the stream "
+            "learns again. Run it with --state DIR, or use `ctl save FILE` and then --model FILE --frozen.",
+            err=True,
+        )

@@ -88,5 +88,7 @@ def test_a_saved_model_cleans_from_the_first_sample(tmp_path, frozen):
             wait_until(lambda: messages and messages[-1].value.end == len(today), "every block")
         np.testing.assert_allclose(np.concatenate([m.value.samples for m in messages]), wanted, atol=1e-6)
         assert (wanted[0] != today[0]).all() and "Fp1 are missing" in daemon.log
+        with Producer(daemon.listen, names, 100, name="eeg"):
+            assert "warning: the daemon has no --state" in ctl(daemon, "freeze")
         with pytest.raises(Exception, match="lacks 5 of the model's 5"):
             Producer(daemon.listen, 5, 100, name="other").close()

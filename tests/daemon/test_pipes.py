@@ -1,6 +1,7 @@
 """`--input -` and `--output`, through real pipes."""
 
 import io
+import json
 import os
 import signal
 import subprocess
@@ -18,8 +19,10 @@ from streamica.daemon.gateway import own_output
 from streamica.daemon.gateway.lane import Applied
 from streamica.daemon.gateway.own_output import OwnOutput
 from streamica.errors import InputError, StreamicaError
+from streamica.io.events import with_text_as_annotations
+from streamica.io.reading import open_recording
 from streamica.net.subscriber import fetch_status
-from streamica.records import Block, StreamInfo
+from streamica.records import Block, Marker, StreamInfo
 
 SAMPLES, _ = mixture(4, 3000)
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -128,6 +131,23 @@ def test_a_stalled_reader_costs_bounded_memory_and_every_drop_is_counted(tmp_pat
     assert output.lost_samples == 21 * len(SAMPLES)
 
 
+def test_markers_go_into_json_and_on_request_into_csv(tmp_path):
+    notes = (Marker(3, "late"), Marker(11, "go, now", 0.5), Marker(11, "=1"))
+    lane = SimpleNamespace(info=StreamInfo(tuple("abcd"), 100.0))
+    for address in ("out.csv?markers=true", "out.json?format=json"):
+        output = OwnOutput(Config(output=str(tmp_path / address)), lambda: None, False)
+        for block in (Block(0, SAMPLES[:10]), Block(10, SAMPLES[10:20], None, notes)):
+            output.put(Applied(lane, block, block.start, None, block.samples), may_drop=False)
+        wait_until(lambda output=output: output.is_flushed, "the rows")
+    messages = map(json.loads, (tmp_path / "out.json").read_text().splitlines())
+    sent = [marker for message in messages for marker in message.get("markers", ())]
+    assert [(marker["sample"], marker["text"]) for marker in sent] == [(m.sample, m.text) for m in notes]
+    recording = with_text_as_annotations(open_recording(tmp_path / "out.csv"))
+    read = [(round(note.onset * 100), note.text, note.duration) for note in recording.annotations]
+    assert read == [(10, "late", 0), (11, "go, now", 0.5), (11, "=1", 0)]
+    assert recording.info.channels == lane.info.channels
+
+
 def test_a_full_disk_is_named():
     output = OwnOutput(Config(output="/dev/full"), lambda: None, False)
     output.put(applied(0), may_drop=True)
@@ -139,7 +159,12 @@ def test_a_full_disk_is_named():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("old.csv", "exists. Name another"), ("new.edf", "use --record"), ("new.csv?kind=raw", "no kind 'raw'")],
+    [
+        ("old.csv", "exists. Name another"),
+        ("new.edf", "use --record"),
+        ("new.csv?kind=raw", "no kind 'raw'"),
+        ("new?format=int16&markers=true", "cannot hold markers"),
+    ],
 )
 def test_an_output_that_would_do_harm_is_refused(name, message, tmp_path):
     (tmp_path / "old.csv").write_text("kept")

@@ -42,7 +42,11 @@ def take_command(registry: Registry, peer: bytes, kind: str, stream: str, fields
         saved = {"model": encode(lane.checkpoint(lane.newest))}
     else:
         raise ProtocolError("the stream has no model to save yet. Wait for its first.")
-    return "done", lane.name, lane.commanded | {"removed": lane.demixer.removed} | saved
+    return (
+        "done",
+        lane.name,
+        lane.commanded | {"removed": lane.demixer.removed, "kept": registry.keeps_state} | saved,
+    )
 
 
 def _removal(lane: Lane, given: list, adding: bool) -> tuple[int | str, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 from streamica import wire
 from streamica.daemon.gateway.accounts import Accounts
 from streamica.daemon.gateway.backlog import Backlog
-from streamica.daemon.gateway.memory import stream_bytes
+from streamica.daemon.gateway.memory import queued_bytes, stream_bytes
 from streamica.daemon.messages import Opening, Progress
 from streamica.engine.conditioning.channels import first_statuses
 from streamica.engine.demixer import Demixer
@@ -124,7 +124,7 @@ class Lane:
         self.accounts.offered(now, new.start - block.start)
         if not len(new.samples):
             return
-        self.received, cost = new.end, _cost(new)
+        self.received, cost = new.end, queued_bytes(new)
         self._waiting.append(_Waiting(self._pieces(new), self.received, cost, now))
         self.waiting_bytes += cost
 
@@ -227,9 +227,3 @@ class Lane:
         return (
             piece for part in block.split(self._interval) for piece in wire.cut(part, LARGEST_BLOCK_BYTES)
         )
-
-
-def _cost(block: Block) -> int:
-    """No more than its producer counts for it, or one that keeps to its window would be refused."""
-    marker_bytes = sum(32 + len(marker.text) for marker in block.markers) if block.markers else 0
-    return wire.cost(block.samples.nbytes + marker_bytes)

@@ -1,7 +1,8 @@
 """What streams cost in the daemon's memory, which `limits.window_bytes` bounds."""
 
+from streamica import wire
 from streamica.engine.memory import learner_bytes
-from streamica.records import StreamInfo
+from streamica.records import Block, StreamInfo
 from streamica.settings import Settings
 
 MOST_ROOM_BYTES = 256 * 2**20  # for one stream's queues
@@ -27,3 +28,9 @@ def model_bytes(info: StreamInfo) -> int:
 def stream_bytes(info: StreamInfo, settings: Settings) -> int:
     """What is set aside for a stream. Raises `InputError` if its settings do not suit it."""
     return learner_bytes(info, settings) + model_bytes(info) + least_room(info) + _OBJECT_BYTES
+
+
+def queued_bytes(block: Block) -> int:
+    """No more than its producer counts for it, or one that keeps to its window would be refused."""
+    marker_bytes = sum(32 + len(marker.text) for marker in block.markers) if block.markers else 0
+    return wire.cost(block.samples.nbytes + marker_bytes)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from streamica import wire
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.lane import Applied
+from streamica.daemon.gateway.memory import queued_bytes
 from streamica.daemon.logs import Tally
 from streamica.errors import InputError, StreamicaError
 from streamica.io.live import encoding, mqtt, pipe
@@ -70,8 +70,8 @@ class OwnOutput:
         with self._changed:
             if may_drop and self._waiting_bytes > MOST_BYTES:
                 return self._drop(len(samples), f"{self._name} does not take them fast enough")
-            self._waiting.append(Block(applied.block.start, samples))
-            self._waiting_bytes += wire.cost(samples.nbytes)
+            self._waiting.append(block := Block(applied.block.start, samples, None, applied.block.markers))
+            self._waiting_bytes += queued_bytes(block)
             self._changed.notify_all()
 
     def check(self) -> None:
@@ -93,10 +93,15 @@ class OwnOutput:
 
     def _open(self, address: str, is_restart: bool) -> AbstractContextManager[Callable[[bytes], None]]:
         is_mqtt = address.startswith(mqtt.SCHEMES)
-        defaults = {"kind": "cleaned"} | (mqtt.OPTIONS if is_mqtt else {"format": ""})
+        defaults = {"kind": "cleaned", "markers": "false"} | (mqtt.OPTIONS if is_mqtt else {"format": ""})
         place, options = split_options(address, "--output", defaults)
         self._kind = check_choice("--output", "kind", options["kind"], ("cleaned", "sources"))
         self._form = check_choice("--output", "format", options["format"] or "csv", encoding.FORMATS)
+        self._with_markers = (
+            check_choice("--output", "markers", options["markers"], ("true", "false")) == "true"
+        )
+        if self._with_markers and self._form in encoding.BARE_TYPES:
+            raise InputError(f"{self._form} values cannot hold markers. Use format=csv or format=json.")
         if is_mqtt:
             self._name, self._has_header = "the broker", True
             return mqtt.publishing(place, options["ca"])
@@ -146,14 +151,17 @@ class OwnOutput:
             for block in self._waiting:
                 if run and (block.start != run[-1].end or size + block.samples.nbytes > LARGEST_BLOCK_BYTES):
                     break
+                if run and block.markers:  # joined, one that came late would move to an earlier row
+                    break
                 run.append(block)
                 size += block.samples.nbytes
         joined = replace(run[0], samples=np.concatenate([block.samples for block in run]))
-        header = b"" if self._has_header else encoding.header(self._form, self._written, self._with_time)
+        columns = self._with_time, self._with_markers
+        header = b"" if self._has_header else encoding.header(self._form, self._written, *columns)
         self._has_header = True
-        write(header + encoding.encode(self._form, self._written, joined, self._with_time))
+        write(header + encoding.encode(self._form, self._written, joined, *columns))
         with self._changed:
             for _ in run:
-                self._waiting_bytes -= wire.cost(self._waiting.popleft().samples.nbytes)
+                self._waiting_bytes -= queued_bytes(self._waiting.popleft())
             self._changed.notify_all()
         self._wake()

@@ -32,6 +32,7 @@ class Registry:
     """
 
     def __init__(self, config: Config, outputs: Outputs, last_models: LastModels, moments: Host) -> None:
+        self.keeps_state = config.state is not None  # whether models and commands outlast the gateway
         self._limits = config.limits
         self._given = GivenModel(config.model, config.stream) if config.model else None
         self._outputs, self._last_models, self._moments = outputs, last_models, moments

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +13,7 @@ from pydantic_core import to_json
 from streamica.io.events import DURATION_HEADING, JOINER, TEXT_HEADING
 from streamica.io.formats.text.header import unit_in
 from streamica.io.recording import Annotation, Column, Piece, Recording
+from streamica.records import Marker
 
 TIME_HEADING = "time (s)"
 
@@ -88,6 +89,12 @@ def text_cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
+def note_cells(notes: Sequence[Annotation | Marker]) -> tuple[str, str]:
+    """The texts and the durations of all that share a row."""
+    durations = JOINER.join(f"{note.duration:.9g}" for note in notes)
+    return text_cell(JOINER.join(note.text for note in notes)), durations
+
+
 def _annotation_cells(waiting: list[Annotation], piece: Piece, recording: Recording) -> list[list[str]]:
     """Take from `waiting` those that begin by the piece's end. One in a gap goes on the row after it."""
     by_row: dict[int, list[Annotation]] = {}
@@ -95,8 +102,7 @@ def _annotation_cells(waiting: list[Annotation], piece: Piece, recording: Record
         by_row.setdefault(max(row, 0), []).append(waiting.pop())
     texts, durations = [""] * len(piece.samples), [""] * len(piece.samples)
     for row, notes in by_row.items():
-        texts[row] = text_cell(JOINER.join(note.text for note in notes))
-        durations[row] = JOINER.join(f"{note.duration:.9g}" for note in notes)
+        texts[row], durations[row] = note_cells(notes)
     return [texts, durations]
 
 
