@@ -1,8 +1,8 @@
 """Learns the signal between artefacts, against which every class is measured."""
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
-from streamica.artefacts.bands import Bands
 from streamica.artefacts.sensors import Sensors
 from streamica.montage import on_head
 from streamica.records.artefacts import Background
@@ -20,27 +20,31 @@ _FEWEST_PLACED = 6
 
 
 def learn(
-    samples: np.ndarray, rate: float, used: np.ndarray, sensors: Sensors, previous: Background | None
+    bands: list[np.ndarray], rate: float, used: np.ndarray, sensors: Sensors, previous: Background | None
 ) -> Background:
-    """From high-passed samples with no hum. Fills in their channels that are noisy or not `used`."""
-    samples[:, ~used] = 0
-    covariance = quiet_covariances([samples], rate)[0]
-    noisy = _noisy(covariance, used & sensors.scalp)
+    """From high-passed samples with no hum, and their `Bands`. Channels that are not `used` are zero."""
+    covariances = quiet_covariances(bands, rate, used)
+    noisy = _noisy(covariances[0], used & sensors.scalp)
+    if noisy.any():
+        covariances = quiet_covariances(bands, rate, used & ~noisy)
     imputed = np.flatnonzero(noisy | ~used)
     if previous and previous.imputed == tuple(imputed):
         imputation = previous.imputation
     else:
-        imputation = _imputation(imputed, covariance, sensors, previous)
-    samples[:, imputed] = samples @ imputation.T
-    covariances = quiet_covariances([samples, *Bands(rate, len(used)).split(samples)], rate)
+        imputation = _imputation(imputed, covariances[0], sensors, previous)
     for each in covariances:
+        each[imputed] = imputation @ each
+        each[:, imputed] = each @ imputation.T
         each[imputed, imputed] *= 1 + _IMPUTATION_ERROR
     broad, low, high, emg = covariances
     return Background(np.sqrt(np.diag(broad)), broad, low, high, emg, tuple(imputed.tolist()), imputation)
 
 
-def quiet_covariances(bands: list[np.ndarray], rate: float) -> list[np.ndarray]:
-    """Each band's covariance, to which a frame adds the less the louder it is in the first or last band."""
+def quiet_covariances(bands: list[np.ndarray], rate: float, heard: np.ndarray) -> list[np.ndarray]:
+    """Each band's covariance. A frame adds the less, the louder it is in the first or last band.
+
+    Loudness is that of the `heard` channels.
+    """
     count, channels = bands[0].shape
     stride = 1 + count // _MOST_ROWS
     length = max(1, round(_FRAME_S * rate / stride))
@@ -49,20 +53,20 @@ def quiet_covariances(bands: list[np.ndarray], rate: float) -> list[np.ndarray]:
     weights = np.ones(frames)
     for band in bands[:: len(bands) - 1 or 1]:
         power = np.einsum("ftc,ftc->fc", band, band)
-        loudness = power @ reciprocal(np.sort(power, axis=0)[int(_QUIET * frames)])
+        loudness = power @ (heard * reciprocal(np.sort(power, axis=0)[int(_QUIET * frames)]))
         weights = np.minimum(
             weights, _ORDINARY * np.sort(loudness)[int(_QUIET * frames)] / np.maximum(loudness, 1e-300)
         )
     weights /= np.sqrt(length * weights @ weights) or 1
-    weighted = ((band * weights[:, None, None]).reshape(-1, channels) for band in bands)
-    return [rows.T @ rows for rows in weighted]
+    weighted = (np.multiply(band, weights[:, None, None], dtype=np.float32) for band in bands)
+    return [(rows.T @ rows).astype(np.float64) for rows in (each.reshape(-1, channels) for each in weighted)]
 
 
 def whitener(covariance: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """Rows that whiten `covariance` plus the diagonal `floor`. Channels with no floor get zero columns."""
     scale = reciprocal(np.sqrt(floor))
     standard = covariance * np.outer(scale, scale) + np.eye(len(floor))
-    return np.linalg.inv(np.linalg.cholesky(standard)) * scale
+    return dtrtri(np.linalg.cholesky(standard), lower=True)[0] * scale
 
 
 def precision(covariance: np.ndarray, floor: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 Every threshold is a time, a share or a multiple of the signal's own spread, so units do not matter.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
-from scipy.ndimage import maximum_filter1d
 
 from streamica.artefacts.background import LOAD, precision, quiet_covariances, reciprocal, whitener
 from streamica.artefacts.sensors import Sensors
@@ -62,36 +62,40 @@ class Events:
     courses: np.ndarray  # (events, lags) that output around each, over its height
     pattern: np.ndarray  # (n,) a typical peak
     standing: np.ndarray  # (n,) the same, in each channel's spread
-    epochs: np.ndarray  # (events, lags) indices into the stretch
 
     def where(self, chosen: np.ndarray) -> "Events":
-        times, heights, courses, epochs = (
-            each[chosen] for each in (self.times, self.heights, self.courses, self.epochs)
-        )
-        return Events(times, heights, courses, self.pattern, self.standing, epochs)
+        times, heights, courses = (each[chosen] for each in (self.times, self.heights, self.courses))
+        return Events(times, heights, courses, self.pattern, self.standing)
 
 
 class Stretch:
-    """Samples at a working rate, without the phase lead of the learning path's high-pass."""
+    """Float32 samples at a working rate, without the phase lead of the learning path's high-pass."""
 
     def __init__(self, samples: np.ndarray, rate: float, highpass_hz: float) -> None:
         step = max(1, round(rate / _WORKING_RATE))
-        samples = samples[: len(samples) // step * step].reshape(-1, step, samples.shape[1]).mean(axis=1)
-        self.rate, self._count = rate / step, len(samples)
+        runs = samples[: len(samples) // step * step].reshape(-1, step, samples.shape[1])
+        self.rate, self._count = rate / step, len(runs)
         self.seconds = self._count / self.rate
         self._length = fft.next_fast_len(self._count + round(self.rate), real=True)
         self._hz = fft.rfftfreq(self._length, 1 / self.rate)
         s = 1j * self._hz / (highpass_hz or 1e-9)
-        lag = np.exp(1j * np.angle(1j * (s + 1) * (s * s + s + 1)))  # of a third-order Butterworth
-        self._spectrum = (fft.rfft(samples.T, self._length) * lag).astype(np.complex64)
+        lag = 1j * (s + 1) * (s * s + s + 1)  # of a third-order Butterworth
+        self._phase = lag / np.abs(lag) / step
+        self._spectrum = fft.rfft(runs.sum(axis=1, dtype=np.float32), self._length, axis=0)
 
     def band(self, low_hz: float, high_hz: float, slope: bool = False) -> np.ndarray:
-        gain = 1 / (1 + (self._hz / high_hz) ** 4) * self._hz**4 / (self._hz**4 + low_hz**4)
-        shaped = self._spectrum * (gain * (1j * self._hz if slope else 1)).astype(np.complex64)
-        return fft.irfft(shaped, self._length)[:, : self._count].T.astype(np.float64)
+        fourth = np.square(self._hz * self._hz)
+        gain = fourth / (1 + fourth / high_hz**4) / (fourth + low_hz**4) * (1j * self._hz if slope else 1)
+        shaped = self._spectrum * (gain * self._phase).astype(np.complex64)[:, None]
+        return fft.irfft(shaped, self._length, axis=0, overwrite_x=True)[: self._count]
+
+    def epochs(self, times: np.ndarray, reach_s: float) -> np.ndarray:
+        """(times, lags, n): the broad band around each."""
+        reach = round(reach_s * self.rate)
+        return self._smooth[np.rint(times * self.rate).astype(int)[:, None] + np.arange(-reach, reach + 1)]
 
     @cached_property
-    def smooth(self) -> np.ndarray:
+    def _smooth(self) -> np.ndarray:
         return self.band(0.5, 30.0)
 
 
@@ -100,14 +104,15 @@ class Search:
 
     def __init__(self, stretch: Stretch, kind: Kind, sensors: Sensors) -> None:
         self._stretch, self._kind, self._sensors = stretch, kind, sensors
-        self._samples = stretch.band(*kind.band_hz, kind.step)
-        covariance = quiet_covariances([self._samples], stretch.rate)[0]
+        self._rate, self._samples = stretch.rate, stretch.band(*kind.band_hz, kind.step)
+        covariance = quiet_covariances([self._samples], self._rate, np.True_)[0]
         self._spread = np.sqrt(np.diag(covariance)) * (sensors.head | sensors.ecg)
-        self._whitener = whitener(covariance, _SEARCH_LOAD * self._spread**2)
+        self._whitener = whitener(covariance, _SEARCH_LOAD * self._spread**2).astype(np.float32)
         self._white = self._samples @ self._whitener.T
         self._power = np.einsum("tc,tc->t", self._white, self._white)
         self._usual = _median(self._power)
-        self._reach = round(kind.reach_s * stretch.rate)
+        self._reach, apart = round(kind.reach_s * self._rate), round(kind.apart_s * self._rate)
+        self._around = np.arange(-apart, apart + 1)
 
     def learn(self, known: Transient | None, fresh: float) -> Mean | None:
         """The mean of the `known` events and those here. The share `fresh` of the stretch is new."""
@@ -117,8 +122,8 @@ class Search:
                 continue
             sizes = np.abs(events.heights)
             sizes = np.minimum(sizes, 1.5 * np.median(sizes))  # large ones are measured better, up to a point
-            weights = np.sign(events.heights) * sizes / sizes.sum()
-            template = np.tensordot(weights, self._stretch.smooth[events.epochs], 1)
+            weights = np.sign(events.heights, dtype=np.float64) * sizes / sizes.sum()
+            template = np.tensordot(weights, self._stretch.epochs(events.times, self._kind.reach_s), 1)
             count = 1 / float(weights @ weights)
             if known and known.template.shape == template.shape and self._kind.step:
                 template *= np.copysign(1, np.vdot(template, known.template))
@@ -133,7 +138,7 @@ class Search:
         return Mean(known.template, known.count) if known else None
 
     def _unit(self, pattern: np.ndarray) -> np.ndarray:
-        white = self._whitener @ pattern
+        white = self._whitener @ pattern.astype(np.float32)
         return white / (np.linalg.norm(white) or 1)
 
     def _candidates(self, known: np.ndarray | None) -> Iterator[Events]:
@@ -148,7 +153,7 @@ class Search:
         directions = self._white[peaks] / np.sqrt(power[peaks, None])
         cosines = directions @ directions.T
         votes = np.minimum(power[peaks] / self._usual - 1, _MOST_VOTES)
-        support = cosines**4 if self._kind.step else cosines**3  # pulses that point both ways cancel
+        support = cosines**2 * (cosines**2 if self._kind.step else cosines)  # opposite pulses cancel
         for _ in range(_CANDIDATES):
             if not (votes > 0).any():
                 return
@@ -159,32 +164,33 @@ class Search:
 
     def _along(self, direction: np.ndarray) -> Events | None:
         for _ in range(2):
-            trace = self._white @ (direction / (np.linalg.norm(direction) or 1))
-            spread = max(1.4826 * _median(np.abs(trace)), 0.02 * trace.std())
-            peaks = self._peaks(np.abs(trace), _LEAST_HEIGHT * spread)
+            trace = self._white @ (direction / (math.sqrt(direction @ direction) or 1))
+            heights = np.abs(trace)
+            spread = max(1.4826 * _median(heights), 0.02 * math.sqrt(trace @ trace / len(trace)))
+            peaks = self._peaks(heights, _LEAST_HEIGHT * spread)
             peaks = peaks[trace[peaks] ** 2 > _LIKENESS**2 * (self._power[peaks] - self._usual)]
             if not len(peaks):
                 return None
-            sizes = np.abs(trace[peaks])
+            sizes = heights[peaks]
             peaks = peaks[sizes > 0.3 * np.sort(sizes)[4 * (len(sizes) - 1) // 5]]  # not side lobes
             signs = np.sign(trace[peaks])
             direction = signs @ self._white[peaks]
         side = np.sign(signs @ trace[peaks] ** 2)
         epochs = peaks[:, None] + np.arange(-self._reach, self._reach + 1)
-        pattern = side * signs @ self._samples[peaks] / len(peaks)
+        pattern = side * signs @ self._samples[peaks].astype(np.float64) / len(peaks)
         return Events(
-            peaks / self._stretch.rate,
+            peaks / self._rate,
             side * trace[peaks] / spread,
             trace[epochs] / trace[peaks, None],
             pattern,
             pattern * reciprocal(self._spread),
-            epochs,
         )
 
     def _peaks(self, trace: np.ndarray, least: float) -> np.ndarray:
-        highest = maximum_filter1d(trace, 2 * round(self._kind.apart_s * self._stretch.rate) + 1)
-        inner = slice(self._reach, len(trace) - self._reach)
-        return self._reach + np.flatnonzero((trace == highest)[inner] & (trace[inner] > least))
+        inner = trace[self._reach - 1 : len(trace) - self._reach]
+        peaks = self._reach + np.flatnonzero(inner[1:] > np.maximum(inner[:-1], least))
+        peaks = peaks[trace[peaks] >= trace[peaks + 1]]
+        return peaks[trace[peaks] >= trace[peaks[:, None] + self._around].max(axis=1)]
 
 
 def _median(values: np.ndarray) -> float:
@@ -192,12 +198,14 @@ def _median(values: np.ndarray) -> float:
     return np.partition(values, len(values) // 2)[len(values) // 2]
 
 
-def _patterns_of(mean: Mean, kind: Kind, background: Background) -> np.ndarray:
-    """The template's first pattern, and any others that stand above its error, each at its peak."""
-    white = mean.template @ whitener(background.broad, LOAD * background.spread**2).T
-    courses, sizes, _ = np.linalg.svd(white, full_matrices=False)
+def _patterns_of(mean: Mean, kind: Kind, rows: np.ndarray) -> np.ndarray:
+    """The template's first pattern, and any others that stand above its error, each at its peak.
+
+    `rows` whiten the background.
+    """
+    courses, sizes, _ = np.linalg.svd(mean.template @ rows.T, full_matrices=False)
     peaks = courses[np.abs(courses).argmax(axis=0), np.arange(len(sizes))]
-    error = np.sqrt(np.count_nonzero(background.spread) / max(mean.count, 1))
+    error = np.sqrt(np.count_nonzero(rows.diagonal()) / max(mean.count, 1))
     kept = np.flatnonzero(sizes * np.abs(peaks) > max(_LEAST_PATTERN, error))[: kind.rank]
     if kind.step:  # its two lobes are alike, and the sign must not flip between looks
         peaks = np.copysign(peaks, courses[len(courses) // 2 :].sum(axis=0))
@@ -206,8 +214,9 @@ def _patterns_of(mean: Mean, kind: Kind, background: Background) -> np.ndarray:
 
 def design(means: dict[Kind, Mean], background: Background, sensors: Sensors) -> dict[Kind, Transient]:
     """For each kind, filters that ignore the background and the other kinds."""
-    patterns = {kind: _patterns_of(mean, kind, background) for kind, mean in means.items()}
     variances = background.spread**2
+    rows = whitener(background.broad, LOAD * variances)
+    patterns = {kind: _patterns_of(mean, kind, rows) for kind, mean in means.items()}
     # A filter with more channels has more ways to cancel a pattern that is slightly wrong.
     floor = variances * max(LOAD, (np.count_nonzero(variances) / _FULLY_LOADED) ** 2)
     designed = {}

@@ -97,7 +97,7 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
             whitening.noise,
             whitening.coarse,
         ),
-        recent=samples if labelling.samples_wanted(info, settings, None, reports.sample) else None,
+        recent=samples if labelling.applies(info, settings) else None,
     )
     solution = solve(snapshot, MAX_STEPS)
     return Solution(solution.model, (*events, *solution.events))

@@ -23,6 +23,7 @@ from streamica.ica.likelihood.tracking import track
 from streamica.ica.quality import Quality, drift_crosstalk, quality_of
 from streamica.ica.whitening import Whitening, nearest_rotation, sphering, unit_rows_and_patterns
 from streamica.records import Event, Model, Snapshot, Solution
+from streamica.records.artefacts import ArtefactState
 from streamica.records.refit import WindowSummary
 from streamica.records.solver_state import Interference, Scores, SolverState, WindowSums
 
@@ -118,7 +119,7 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int | None) -> 
         state=state,
         quality_db=quality,
         window_samples=window.count,
-        labels=("",) * len(ids),
+        labels=(previous and tracked and previous.labels) or ("",) * len(ids),
         channel_status=snapshot.channel_status,
         resume=SolverState(
             next_id,
@@ -133,6 +134,7 @@ def _solve(snapshot: Snapshot, window: WindowSummary, max_steps: int | None) -> 
             answer.sums,
             window.change_baseline,
         ),
+        artefacts=previous.artefacts if previous else ArtefactState(),
     )
 
 
