@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ class _ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the unmixing of `X`, (samples, channels)."""
-        _check_settings(self.get_params())
+        _check_settings(vars(self))
         fit = self._separate(validate_data(self, _unmasked(X), dtype=_FLOATS, ensure_min_samples=2))
         self.mean_, self.components_, self.mixing_ = fit.mean, fit.unmixing, fit.mixing
         self.n_components_, self.quality_db_ = len(fit.unmixing), fit.quality_db
@@ -191,7 +192,7 @@ def _unmasked(X: Any) -> Any:
     return X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X
 
 
-def _check_settings(settings: dict[str, Any]) -> None:
+def _check_settings(settings: Mapping[str, Any]) -> None:
     """The settings that the solvers take on trust."""
     for name, value in settings.items():
         if name in ("robust", "refine") and not isinstance(value, bool | np.bool_):

@@ -8,7 +8,7 @@ prediction, and leaves its own in its row.
 import numpy as np
 
 from streamica.artefacts.bands import broad_share
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 
 _ONSET = 8.0  # standard errors of the prediction
 _LARGE = 9.0  # spreads of the channel itself
@@ -106,7 +106,7 @@ def _repair(
                 state[_REST, c] += steps[2] * (level[c] - state[_LAG, c] - state[_REST, c])
 
 
-@kernel
+@kernel_part
 def _row_times(matrix: np.ndarray, row: int, vector: np.ndarray) -> float:
     total = 0.0
     for c in range(len(vector)):
@@ -114,7 +114,7 @@ def _row_times(matrix: np.ndarray, row: int, vector: np.ndarray) -> float:
     return total
 
 
-@kernel
+@kernel_part
 def _sweep(matrix: np.ndarray, pivots: np.ndarray, swept: np.ndarray) -> None:
     n = len(matrix)
     for i in range(n):

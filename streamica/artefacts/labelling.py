@@ -13,7 +13,7 @@ from streamica.artefacts.removal import CHANNEL_NOISE, EYE, LINE, MUSCLE, Remova
 from streamica.artefacts.sensors import sensors_of
 from streamica.ica.sample_checks import filtered
 from streamica.records import Model, Snapshot, StreamInfo
-from streamica.records.artefacts import ArtefactState
+from streamica.records.artefacts import ArtefactState, Hum
 from streamica.settings import Settings
 
 _RECENT_S, _SHORTEST_S = 40.0, 3.0
@@ -82,11 +82,17 @@ def label(model: Model, snapshot: Snapshot) -> Model:
             if kind is BLINK or height > (_VISIBLE_STEP if kind.step else _VISIBLE_SPIKE):
                 labels[row] = kind.label
     covered = tuple(id_ for id_, name in zip(model.ids, labels, strict=True) if name)
-    for channel in sensors_of(info).eog.nonzero()[0]:
+    for channel in sensors_of(info).eog.nonzero()[0].tolist():
         labels[variance_shares(model, channel) > np.where(before == EYE, *_EOG_SHARES)] = EYE
     if (tuple(labels), covered) == (model.labels, state.covered) and state is model.artefacts:
         return model
     return replace(model, labels=tuple(labels), artefacts=replace(state, covered=covered))
+
+
+def warm_up() -> None:
+    """Compile or load the one kernel that a look needs and learning does not."""
+    one = np.ones((1, 1))
+    line.Canceller(Hum(one[0], one), 100.0).take(one.copy(), one > 1)
 
 
 def _look(
@@ -136,12 +142,12 @@ def _look(
 
 
 def _used(model: Model) -> np.ndarray:
-    return model.unmixing.any(axis=0)
+    return np.any(model.unmixing, axis=0)
 
 
 def _has_new_channel(state: ArtefactState, model: Model) -> bool:
-    spread = state.background.spread if state.background else np.ones(0)
-    return np.count_nonzero(spread) < len(spread) and not spread[_used(model)].all()
+    quiet = state.background
+    return bool(quiet and not quiet.spread.all() and not quiet.spread[_used(model)].all())
 
 
 def _seconds_since(state: ArtefactState, now: int, info: StreamInfo) -> float:

@@ -105,7 +105,7 @@ class Search:
     def __init__(self, stretch: Stretch, kind: Kind, sensors: Sensors) -> None:
         self._stretch, self._kind, self._sensors = stretch, kind, sensors
         self._rate, self._samples = stretch.rate, stretch.band(*kind.band_hz, kind.step)
-        covariance = quiet_covariances([self._samples], self._rate, np.True_)[0]
+        covariance = quiet_covariances([self._samples], self._rate, np.ones(1, bool))[0]
         self._spread = np.sqrt(np.diag(covariance)) * (sensors.head | sensors.ecg)
         self._whitener = whitener(covariance, _SEARCH_LOAD * self._spread**2).astype(np.float32)
         self._white = self._samples @ self._whitener.T

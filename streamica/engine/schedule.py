@@ -7,6 +7,7 @@ from streamica.records import StreamInfo
 from streamica.settings import MAX_WINDOW_BYTES, Settings
 
 SLABS = 16  # the window slides by one at a time
+CHEAP_COMPONENTS = 20  # up to here, the samples' M costs less than the likelihood's sums
 
 _SAMPLE_BYTES = 8
 _REMEMBERED_S = 5.0  # as far back as a change is traced
@@ -73,4 +74,4 @@ def keeps_sample_matrix(components: int, refine: bool, frame: int) -> bool:
 
     Without refinement it gives every model, and is kept while its slabs fit in 100 MB.
     """
-    return components <= (74 if not refine else 20 if frame else 32)
+    return components <= (74 if not refine else CHEAP_COMPONENTS if frame else 32)

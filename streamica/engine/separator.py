@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamica.blocks import BlockChecker
-from streamica.engine import demixer
+from streamica.artefacts import labelling
 from streamica.engine.demixer import Demixer
 from streamica.engine.learner import Learner
 from streamica.engine.refit.solver import solve
 from streamica.engine.refit.transfer import transfer
 from streamica.engine.schedule import check_interval
 from streamica.errors import InputError
+from streamica.ica.compiled import compiling
 from streamica.ica.fit import fit_jacobi
 from streamica.ica.threads import one_blas_thread
 from streamica.records import Block, Event, Model, StreamInfo, numbered_channels
@@ -182,13 +183,14 @@ class Separator:
 
 def warm_up(*solvers: str) -> None:
     """Compile or load the kernels of these solvers, or of both, so that no sample waits for that."""
-    demixer.warm_up()
     for solver in solvers or ("jacobi", "labica"):
         _run_briefly(solver)
 
 
 @cache
+@compiling()
 def _run_briefly(solver: str) -> None:
+    labelling.warm_up()
     samples = np.random.default_rng(0).laplace(size=(900, 3))
     samples[150, 0] = 1e4
     samples[400:] += 3 * np.sin(np.outer(range(500), [0.3, 0.7, 1.1]))  # so that cells come in

@@ -171,7 +171,7 @@ def starting_rotation(whitening: Whitening, start: np.ndarray | None) -> np.ndar
     wanted = wanted / np.maximum(np.linalg.norm(wanted, axis=1, keepdims=True), 1e-300)
     if len(wanted) > count:
         wanted = wanted[np.sort(qr(wanted.T, mode="r", pivoting=True)[1][:count])]
-    return nearest_rotation(np.pad(wanted, ((0, count - len(wanted)), (0, 0))))
+    return nearest_rotation(np.vstack([wanted, np.zeros((count - len(wanted), count))]))
 
 
 def _fit(

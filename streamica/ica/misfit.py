@@ -7,8 +7,9 @@ covariance R, the log-likelihood a sample is log |det W| - ½ Σ log R[p, p], wh
 import math
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 
 # This much of the model's own covariance is added to R. A silent stretch then agrees with the model, and the
 # crosstalk in a silent source's output counts for nothing.
@@ -25,21 +26,14 @@ def dependence(covariance: np.ndarray) -> float:
     return (np.log(floored.diagonal()).sum() - np.linalg.slogdet(floored)[1]) / 2
 
 
-@kernel
 def moments_of(outputs: np.ndarray) -> np.ndarray:
     """Sums over `outputs` (m, samples): their products, and in a last row their absolute values."""
-    count = len(outputs)
-    sums = np.zeros((count + 1, count))
-    np.dot(outputs, outputs.T, sums[:count])
-    for p in range(count):
-        total = 0.0
-        for t in range(outputs.shape[1]):
-            total += abs(outputs[p, t])
-        sums[count, p] = total
+    sums = np.empty((len(outputs) + 1, len(outputs)))
+    outputs.dot(outputs.T, sums[:-1])
+    np.add.reduce(np.abs(outputs), axis=1, out=sums[-1])
     return sums
 
 
-@kernel
 def fault_evidence(
     sums: np.ndarray, length: int, filters: np.ndarray, patterns: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
@@ -48,39 +42,50 @@ def fault_evidence(
     Row g is for gains[g] on each channel. The square below is for each swap, above its diagonal.
     `filters` and `patterns`, both (n, m), are each channel's part in the unmixing and in its inverse.
     """
+    covariance = sums[: filters.shape[1]] / length
+    covariance.flat[:: len(covariance) + 1] += FLOOR
+    across = patterns.dot(covariance)  # each channel's covariance with each output
+    return _fault_evidence(covariance, across, across.dot(patterns.T), filters, gains, _PRIOR / length)
+
+
+@kernel
+def _fault_evidence(
+    covariance: np.ndarray,
+    across: np.ndarray,
+    among: np.ndarray,
+    filters: np.ndarray,
+    gains: np.ndarray,
+    prior: float,
+) -> np.ndarray:
     width, count = filters.shape
-    covariance, weights, prior_weights = np.empty((count, count)), np.empty(count), np.empty(count)
+    evidence, ratios, weights = np.zeros((len(gains) + width, width)), np.empty(count), np.empty(count)
     for p in range(count):
-        for q in range(count):
-            covariance[p, q] = sums[p, q] / length + FLOOR * (p == q)
-        weights[p], prior_weights[p] = 1 / covariance[p, p], 1 / (covariance[p, p] + _PRIOR / length)
-    across = np.dot(patterns, covariance)  # each channel's covariance with each output
-    among = np.dot(across, patterns.T)
-    evidence, ratios = np.zeros((len(gains) + width, width)), np.empty(count)
+        weights[p] = 1 / (covariance[p, p] + prior)
     # Undoing a fault takes d z from the outputs, where z is one channel or the difference of two.
     for i in range(width):
         for row in range(len(gains)):
             for p in range(count):
                 d = (1 - 1 / gains[row]) * filters[i, p]
-                ratios[p] = 1 + d * (d * among[i, i] - 2 * across[i, p]) * weights[p]
+                ratios[p] = 1 + d * (d * among[i, i] - 2 * across[i, p]) / covariance[p, p]
             evidence[row, i] = -_sum_of_logs(ratios) / 2 - math.log(abs(gains[row]))
         for j in range(i + 1, width):
             power = among[i, i] + among[j, j] - 2 * among[i, j]
             for p in range(count):
                 d = filters[i, p] - filters[j, p]
-                ratios[p] = 1 + d * (d * power - 2 * (across[i, p] - across[j, p])) * prior_weights[p]
-            evidence[len(gains) + i, j] = -_sum_of_logs(ratios) / 2 * (1 + _PRIOR / length)
+                ratios[p] = 1 + d * (d * power - 2 * (across[i, p] - across[j, p])) * weights[p]
+            evidence[len(gains) + i, j] = -_sum_of_logs(ratios) / 2 * (1 + prior)
     return evidence
 
 
-@kernel
+@kernel_part
 def _sum_of_logs(values: np.ndarray) -> float:
     """One logarithm for sixteen values, whose product cannot overflow."""
-    total, product = 0.0, 1.0
-    for p in range(len(values)):
-        product *= max(values[p], 1e-15)
-        if p % 16 == 15 or p == len(values) - 1:
-            total, product = total + math.log(product), 1.0
+    total = 0.0
+    for first in range(0, len(values), 16):
+        part, product = values[first : first + 16], 1.0
+        for p in range(len(part)):
+            product *= part[p] if part[p] > 1e-15 else 1e-15
+        total += math.log(product)
     return total
 
 
@@ -94,7 +99,6 @@ def accumulate(scores: np.ndarray, evidence: np.ndarray, weight: float, most: fl
     return highest
 
 
-@kernel
 def signs_of(
     sums: np.ndarray, length: int, gaps: np.ndarray, rate: float, crosstalk: np.ndarray
 ) -> tuple[float, float, float, float]:
@@ -105,8 +109,23 @@ def signs_of(
     each E|y| usually is from a Gaussian's, and follows at `rate`. Each pair's crosstalk, and its square, are
     added below the diagonals of `crosstalk`, (2, k, k).
     """
-    count = len(gaps)
-    plain, lifted, scale = np.empty((count, count)), np.empty((count, count)), np.empty(count)
+    plain, lifted = np.zeros(crosstalk.shape)
+    squares, blur = _signs(sums, length, gaps, rate, crosstalk, plain, lifted)
+    return squares, _emptiness(plain), blur, _emptiness(lifted)
+
+
+@kernel
+def _signs(
+    sums: np.ndarray,
+    length: int,
+    gaps: np.ndarray,
+    rate: float,
+    crosstalk: np.ndarray,
+    plain: np.ndarray,
+    lifted: np.ndarray,
+) -> tuple[float, float]:
+    """Also fills the lower triangles of the two covariances whose emptiness is wanted."""
+    count, scale = len(gaps), np.empty(len(gaps))
     squares, lost, usual = 0.0, 0.0, count / 4 / length  # so that chance gaps count for little
     for p in range(count):
         variance = sums[p, p] / length
@@ -124,25 +143,10 @@ def signs_of(
             crosstalk[0, p, q] += leak
             crosstalk[1, p, q] += leak**2
         plain[p, p], lifted[p, p] = variance + _EMPTY, max(variance, 1.0) + _EMPTY
-    return squares / (count * (count - 1) // 2), _emptiness(plain), lost / usual, _emptiness(lifted)
+    return squares / (count * (count - 1) // 2), lost / usual
 
 
-@kernel
-def _emptiness(matrix: np.ndarray) -> float:
-    """The log of the mean inverse eigenvalue, from a Cholesky factor that overwrites the lower triangle."""
-    count, trace = len(matrix), 0.0
-    column = np.empty(count)
-    for p in range(count):
-        for q in range(p + 1):
-            left = matrix[p, q]
-            for r in range(q):
-                left -= matrix[p, r] * matrix[q, r]
-            matrix[p, q] = left / matrix[q, q] if q < p else math.sqrt(max(left, _EMPTY))
-    for q in range(count):
-        for p in range(q, count):
-            left = 1.0 if p == q else 0.0
-            for r in range(q, p):
-                left -= matrix[p, r] * column[r]
-            column[p] = left / matrix[p, p]
-            trace += column[p] ** 2
-    return math.log(trace * (1 + _EMPTY) / count)
+def _emptiness(lower: np.ndarray) -> float:
+    """The log of the mean inverse eigenvalue of the matrix with this `lower` triangle, which it overwrites."""
+    inverse = dtrtri(dpotrf(lower.T, overwrite_a=True)[0], overwrite_c=True)[0].T
+    return math.log(np.vdot(inverse, inverse) * (1 + _EMPTY) / len(lower))

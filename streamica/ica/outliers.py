@@ -26,29 +26,17 @@ def radius_limit(components: int) -> float:
     return 3.0 * components + 110.0
 
 
-@kernel
 def squared_steps(signals: np.ndarray) -> np.ndarray:
     """Each sample's squared distance from the one before in `signals` (k, samples); 0 for the first."""
-    steps = np.zeros(signals.shape[1])
-    for row in range(len(signals)):
-        values, later, out = signals[row], signals[row, 1:], steps[1:]
-        for t in range(len(later)):
-            out[t] += np.float64(later[t] - values[t]) ** 2
-    return steps
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = signals[:, 1:] - signals[:, :-1]
+    return np.append(0.0, np.einsum("kt,kt->t", steps, steps))
 
 
-@kernel
 def glitches(steps: np.ndarray, limit: float) -> np.ndarray:
     """Mark every span whose `squared_steps` are, on average, those of white noise at the `limit`."""
-    marked = np.zeros(len(steps), np.bool_)
-    for first in range(max(1, len(steps) - SPAN + 1)):
-        total = 0.0
-        for t in range(first, min(first + SPAN, len(steps))):
-            total += steps[t]
-        if not total <= 2 * SPAN * limit:
-            for t in range(first, min(first + SPAN, len(steps))):
-                marked[t] = True
-    return marked
+    span, padded = np.ones(SPAN), np.append(steps, np.zeros(max(0, SPAN - len(steps))))
+    return np.convolve(~(np.convolve(padded, span, "valid") <= 2 * SPAN * limit), span)[: len(steps)] > 0
 
 
 def shrinkage(signals: np.ndarray, limit: float) -> np.ndarray | None:
@@ -79,7 +67,7 @@ def whiten_without_glitches(
     whitening = whitening_of(samples)
     signals = whitening.apply(samples, np.float32).T
     marked = glitches_among(samples, whitening, signals)
-    if not 0 < marked.sum() < len(samples) / 2:
+    if not 0 < np.count_nonzero(marked) < len(samples) / 2:
         return whitening, signals, np.arange(len(samples))
     samples = samples[~marked]
     whitening = whitening_of(samples)
@@ -112,7 +100,7 @@ def _reference(samples: np.ndarray, whitening: Whitening, signals: np.ndarray) -
     least = len(samples) / 2
     for _ in range(_MOST_ROUNDS):
         suspects = _suspects(signals)
-        own = signals[:, suspects].astype(np.float64)
+        own = signals.take(np.flatnonzero(suspects), axis=1).astype(np.float64)
         if len(samples) - own.shape[1] < least or np.vdot(own, own) < _RULING_SHARE * len(samples):
             break
         if np.linalg.eigvalsh(own @ own.T)[-1] < _RULING_SHARE * len(samples):
@@ -133,7 +121,7 @@ def _suspects(signals: np.ndarray) -> np.ndarray:
     # Two neighbouring stretches make an episode, so that a burst on their border counts whole.
     width = -(-length // (2 * _EPISODES))
     excess = np.add.reduceat(radii - count, np.arange(0, length, width)) / length
-    shares = np.r_[0, excess] + np.r_[excess, 0]
+    shares = np.convolve(excess, (1, 1))
     low, high = np.sort(shares)[[len(shares) // 4, 3 * len(shares) // 4]]
     ruling = shares > _RULING_SHARE + 10 * (high - low)
     far = radii > radius_limit(count)

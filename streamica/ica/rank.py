@@ -17,6 +17,7 @@ from streamica.ica.whitening import Whitening, whiten
 
 EXCERPT = 4096  # consecutive samples are enough to tell noise by
 
+_UNKNOWN = 1e100  # a step, whose square is finite
 _GAPS = 32  # the smallest between a channel's values, which show its grid
 
 # Ratios of variances.
@@ -83,9 +84,7 @@ def is_noise(signals: np.ndarray) -> bool:
 
 def rounding_steps(samples: np.ndarray) -> np.ndarray:
     """The grid that each channel's values lie on, or 0."""
-    spacings = np.diff(np.sort(np.array(samples[-1024:].T, np.float64, order="C")), append=np.inf)
-    spacings[spacings == 0] = np.inf
-    gaps = np.sort(spacings)[:, None, :_GAPS]
+    gaps = np.sort(_spacings(samples[-1024:]))[:, None, :_GAPS]
     known = gaps < np.inf
     gaps, counts, divisors = np.where(known, gaps, 0), known.sum(axis=2), np.arange(1, 5)
     steps = gaps[..., 0] / divisors
@@ -96,10 +95,19 @@ def rounding_steps(samples: np.ndarray) -> np.ndarray:
     return (steps * fits).max(axis=1)
 
 
+def _spacings(samples: np.ndarray) -> np.ndarray:
+    """(n, samples): from each of a channel's values to the next larger; infinite for a repeated value."""
+    values = np.array(samples.T, np.float64, order="C")
+    values.sort()
+    values[:, :-1] = values[:, 1:] - values[:, :-1]
+    values[:, -1] = 0
+    return np.where(values > 0, values, np.inf)
+
+
 def _coarse_steps(samples: np.ndarray) -> np.ndarray:
     """`rounding_steps` of the channels that swing over only a few, and 0 for the rest."""
     part, steps = samples[-256:], np.zeros(samples.shape[1])
-    few = np.count_nonzero(np.diff(np.sort(part, axis=0), axis=0), axis=0) < len(part) // 6
+    few = (_spacings(part) < np.inf).sum(axis=1) < len(part) // 6
     if few.any():
         steps[few] = rounding_steps(samples[:, few])
     return steps
@@ -118,7 +126,11 @@ def _above_rounding(
     counts = np.flatnonzero(ratios > _GAP) + 1
     if not len(counts):
         return len(variances)
-    rounding = whitening.whitener**2 @ (rounding_steps(unfiltered()) ** 2 / 12)
+    # No grid is coarser than the closest two of a few values, and that bound seldom leaves any doubt.
+    raw, gains = unfiltered(), whitening.whitener**2 / 12
+    rounding = gains @ _spacings(raw[-_GAPS * 2 :]).min(axis=1).clip(max=_UNKNOWN) ** 2
+    if rounding[counts[-1] :].min() * _ROUNDINGS > 1:
+        rounding = gains @ rounding_steps(raw) ** 2
     for count in counts.tolist():
         if rounding[count:].min() * _ROUNDINGS > 1:
             return count

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 
 _LARGEST = 1e30  # anything beyond is a device's mark for a missing value
 _TILE = 128  # samples, which stay in cache while each channel is read in turn
@@ -40,7 +40,7 @@ def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndar
     return found
 
 
-@kernel
+@kernel_part
 def _values_at_a_rail(values: np.ndarray, witness: np.ndarray) -> int:
     low, high, pinned, repeats, others = np.inf, -np.inf, 0, 0, 0
     for value in values:

@@ -69,6 +69,7 @@ class MomentSums(_Contiguous):
     of_samples: np.ndarray | None  # packed; None where it is too large to keep
     of_cells: CellMoments | None
     means: np.ndarray  # (n, slabs), over the channels
+    samples: int  # how many the samples' M is worth
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ def variants():
     kernels = [kernel for module in modules for kernel in vars(module).values() if hasattr(kernel, "py_func")]
     return {(kernel.__name__, str(signature)) for kernel in kernels for signature in kernel.signatures}
 
-solver = sys.argv[1]
-Separator(2, 100, solver)
+solver, cleans = sys.argv[1], int(sys.argv[2])
+Separator(2, 100, solver, remove=['eye'] * cleans)
 ready = variants()
 assert ready
 scenes = [fault(kind, 24, 0) for kind in ("flat", "duplicate at first", "burst at first", "scattered NaN")]
@@ -26,14 +26,15 @@ for scene in (*scenes, change("new mixing", 5, 12, 8, 0), change("burst", 5, 8, 
     follow(scene, solver=solver)
 follow(scenes[0], solver=solver, refine=False, robust=False, notch_hz=50, window_s=4)
 names, samples, _ = simulate.eeg(8, 128, 30, np.random.default_rng(0))
+samples += 30 * np.sin(np.arange(len(samples)) * 2 * np.pi * 50 / 128)[:, None]
 for channels in (names, names[:1]):
     block = np.asfortranarray(samples[:, : len(channels)], "f4")
-    Separator(channels, 128, solver, remove=["eye"]).push(block)
+    Separator(channels, 128, solver, remove=["eye"] * cleans).push(block)
 sys.exit(str(variants() - ready) if variants() != ready else 0)
 """
 
 
-@pytest.mark.parametrize("solver", ["jacobi", "labica"])
-def test_no_kernel_is_compiled_or_loaded_once_a_separator_exists(solver):
-    run = subprocess.run([sys.executable, "-c", STREAMS, solver], cwd=ROOT, capture_output=True, text=True)
+@pytest.mark.parametrize(("solver", "cleans"), [("jacobi", "0"), ("labica", "1")])
+def test_no_kernel_is_compiled_or_loaded_once_a_separator_exists(solver, cleans):
+    run = subprocess.run([sys.executable, "-c", STREAMS, solver, cleans], cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

@@ -1,5 +1,6 @@
 """Which channels carry noise or pops of their own. They stay in use, and the noise gets a component."""
 
+from statistics import median
 from typing import cast
 
 import numpy as np
@@ -45,7 +46,7 @@ class NoiseWatch:
         self._count, self.loud = self._count + 1, None
         power, peak, odd = _compare_steps(raw, trusted, self._usual, self._spans, self._ceiling)
         if self._count % 8 == 1 and np.count_nonzero(peers := self._electrodes & (self._usual > 0)) >= 4:
-            self._ceiling[peers] = _LOUDEST_ELECTRODE * np.median(self._usual[peers])
+            self._ceiling[peers] = _LOUDEST_ELECTRODE * median(self._usual[peers].tolist())
         if odd or self.faults or self._count < self._eventful_until:
             self._judge(raw, trusted, power, peak)
 
@@ -57,7 +58,7 @@ class NoiseWatch:
             steps /= np.maximum(np.linalg.norm(steps, axis=0), 1e-300)
             shared = np.sort(np.abs(steps[:, loud].T @ steps), axis=1)[:, :-1].max(axis=1, initial=0) > _OWN
             # What all channels do at once, or share, is the signal's doing.
-            excused = np.flatnonzero(loud)[shared | (np.median(power[trusted]) > np.sqrt(_LOUD))]
+            excused = np.flatnonzero(loud)[shared | (median(power[trusted].tolist()) > np.sqrt(_LOUD))]
             self._usual[excused] *= 1 + np.minimum(power[excused], _POP) / _MEMORY
             loud[excused] = False
         if loud.any():

@@ -16,7 +16,7 @@ class RefitPolicy:
         self._window, self._refit_every = window, refit_every
         self.next_refit = 0  # a sample index
         self._refitted_count = 0
-        self._solved_at = self._solved_count = self._reviewed_at = 0  # in the window's counts
+        self._solved_at = self._solved_count = self._reviewed_at = self._probed_at = 0  # in the window's counts
         self._patience = _LEAST_PATIENCE
 
     def refit_is_due(self, end: int, urgent: bool) -> bool:
@@ -56,9 +56,13 @@ class RefitPolicy:
             self._reviewed_at = window.taken
         return due
 
-    def window_has_turned_over(self) -> bool:
-        """Whether none of the samples of the last full solve is left."""
-        return self._window.taken - self._solved_at >= self._window.count
+    def probe_is_due(self, has_cells: bool) -> bool:
+        """Whether to ask again if the samples' order tells anything. Cells are kept for at least a window."""
+        window = self._window
+        held = has_cells and window.taken - self._solved_at < window.count
+        if due := not held and window.taken - self._probed_at >= window.count // 4:
+            self._probed_at = window.taken
+        return due
 
     def note_full_solve(self) -> None:
         """The window as it is now has a model as good as a full solve's."""

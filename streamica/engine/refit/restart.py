@@ -38,11 +38,11 @@ class Restart:
         window, likelihood = snapshot.window, snapshot.likelihood
         assert old and window and likelihood and snapshot.previous
         share = 1 - window.count / length
-        sums = share * old.likelihood[None]
-        carry(sums, snapshot.previous.standardised.unmixing @ old.mixing)
+        sums = share * old.likelihood
+        carry(sums[None], snapshot.previous.standardised.unmixing @ old.mixing)
         covariance = (1 - share) * window.covariance + share * old.covariance
         return replace(
             snapshot,
             window=replace(window, count=length, covariance=covariance),
-            likelihood=replace(likelihood, sums=likelihood.sums + sums[0]),
+            likelihood=replace(likelihood, sums=likelihood.sums + sums),
         )

@@ -171,7 +171,7 @@ class Statistics:
     def _cells_begin_or_end(self, model: Model) -> bool:
         """Whether the order of the samples has begun to tell something, or has long ceased to."""
         has_cells = bool(self._frame)
-        if self._settings.as_published or (has_cells and not self._policy.window_has_turned_over()):
+        if self._settings.as_published or not self._policy.probe_is_due(has_cells):
             return False
         frame = frame_length(self._latest(model.standardised.unmixing))
         if changed := bool(frame) != has_cells:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamica.engine.schedule import SLABS
 from streamica.engine.window.slabs import Slab, SlabSums, Window
 from streamica.ica.likelihood.sums import add_sums, carry, parts_of, sums_shape
 from streamica.ica.projection import project
@@ -76,8 +77,9 @@ class SlidingLikelihood:
         by_slot, slot = self._sums.by_slot, self._open
         if model is not self._model:
             change = model.standardised.unmixing.dot(self._model.standardised.mixing)
-            carry(self._sums.closed[None], change)
-            carry(by_slot[slot : slot + 1], change)
+            both = by_slot.take((slot, SLABS), axis=0)  # the open slab, and the total of the closed ones
+            carry(both, change)
+            by_slot[slot], by_slot[SLABS] = both
             change.flat[:: len(change) + 1] = 0
             self.carried = self.carried + change
             self._model = model

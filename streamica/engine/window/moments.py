@@ -6,10 +6,11 @@ whitening plus a constant coordinate, through which the solver re-centres exactl
 
 import numpy as np
 
-from streamica.engine.schedule import SLABS, keeps_sample_matrix
+from streamica.engine.schedule import CHEAP_COMPONENTS, SLABS, keeps_sample_matrix
 from streamica.engine.window.slabs import Slab, SlabSums, Window
 from streamica.ica.jacobi.cells import STRETCHES, add_tiles, factors_of, matrix_is_smaller, tile_shape
 from streamica.ica.jacobi.moments import add_moments, layout
+from streamica.ica.jacobi.rotation import enough_samples
 from streamica.ica.projection import project, project_into
 from streamica.ica.spectra import spectra
 from streamica.ica.whitening import Whitening
@@ -47,23 +48,30 @@ class SlidingMoments:
             self._sample_moments(self._of_samples, reference) if self._of_samples else None,
             self._of_cells.moments() if self._of_cells else None,
             self._window.means(),
+            self._window.count // self._stride(reference),
         )
 
     def keep_up(self) -> None:
         """Sum the new samples once they are enough work to be worth it, so that `sums` is never a burst."""
         sums = self._of_samples
-        if sums and self._reference and (self._window.taken - self._taken) * sums.closed.size > _BATCH:
+        new = self._window.taken - self._taken
+        if sums and self._reference and new * sums.closed.size > _BATCH * self._stride(self._reference):
             self._sample_moments(sums, self._reference)
+
+    def _stride(self, reference: Whitening) -> int:
+        """Before refinement, M needs only enough samples. Past that, it is held to the cost of a small one."""
+        count = len(reference.whitener)
+        affordable = round((count / CHEAP_COMPONENTS) ** 4) if self._refine else 1
+        return max(1, min(affordable, self._window.count // (2 * enough_samples(count))))
 
     def _sample_moments(self, sums: SlabSums, reference: Whitening) -> np.ndarray:
         def add(sums: np.ndarray, slab: Slab, done: int) -> None:
-            signals = np.ones((len(reference.whitener) + 1, slab.count - done), np.float32)
-            project_into(
-                signals[:-1], self._window.samples_of(slab)[done:], reference.mean, reference.whitener
-            )
-            add_moments(sums, signals)
+            samples = self._window.samples_of(slab)[done::stride]
+            signals = np.ones((len(reference.whitener) + 1, len(samples)), np.float32)
+            project_into(signals[:-1], samples, reference.mean, reference.whitener)
+            add_moments(sums, signals * np.float32(((slab.count - done) / len(samples)) ** 0.25))
 
-        self._taken = self._window.taken
+        self._taken, stride = self._window.taken, self._stride(reference)
         return sums.total(add) * np.float32(1 / self._window.count)
 
 

@@ -135,8 +135,8 @@ class SlabSums:
     """
 
     def __init__(self, window: Window, shape: tuple[int, ...], dtype: type) -> None:
-        self.by_slot: np.ndarray = np.zeros((SLABS, *shape), dtype)
-        self.closed: np.ndarray = np.zeros(shape, dtype)  # the total of all slabs but the newest
+        self.by_slot: np.ndarray = np.zeros((SLABS + 1, *shape), dtype)
+        self.closed = self.by_slot[SLABS]  # the total of all slabs but the newest
         self._window = window
         self.reset()
 

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy.linalg.lapack import spstrf
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 from streamica.ica.jacobi.moments import layout
 from streamica.ica.spectra import CELL
 
@@ -105,7 +105,7 @@ def _add_tiles(sums: np.ndarray, cells: np.ndarray, stretches: np.ndarray, edges
         first = last
 
 
-@kernel
+@kernel_part
 def pair_terms(factors: np.ndarray, p: int, q: int) -> tuple[complex, float]:
     """A pair's ξ, which turns with four times its angle, and the largest that |ξ| could be.
 
@@ -119,7 +119,7 @@ def pair_terms(factors: np.ndarray, p: int, q: int) -> tuple[complex, float]:
     return complex(np.float64(uu - vv), np.float64(uv + uv)), np.float64(uu + vv)
 
 
-@kernel
+@kernel_part
 def rotate_factors(factors: np.ndarray, p: int, q: int, cos: np.float32, sin: np.float32) -> None:
     """Turn a pair p < q in `factors` (k, k, count), of which only the upper triangle is kept up."""
     for r in range(len(factors) if factors.shape[2] else 0):

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from streamica.errors import InputError
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel_part
 
 
 class Contrast(NamedTuple):
@@ -45,7 +45,7 @@ def contrast_from(choice: Any) -> Contrast:
     )
 
 
-@kernel
+@kernel_part
 def givens_angle(
     m40: float, m31: float, m22: float, m13: float, m04: float, contrast: Contrast, xi_cells: complex
 ) -> float:
@@ -57,5 +57,6 @@ def givens_angle(
     root_xi_eta = complex(m40 - m04, 2 * (m31 + m13))
     gamma = contrast.sign if contrast.sign else m40 + 2 * m22 + m04 - 8
     centroid = contrast.weight * gamma * xi_gamma + (1 - contrast.weight) * root_xi_eta * root_xi_eta
-    centroid = centroid / math.sqrt(1 + abs(centroid) / _SATURATION) + xi_cells
+    size = math.sqrt(centroid.real**2 + centroid.imag**2)
+    centroid = centroid * (1 / math.sqrt(1 + size / _SATURATION)) + xi_cells
     return math.atan2(centroid.imag, centroid.real) / 4

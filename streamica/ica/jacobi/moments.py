@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 
 _CHUNK = 512
 _TILE_ROWS, _TILE_COLUMNS = 2, 5  # ten sums keep the multipliers busy, and small tiles are seldom empty
@@ -145,7 +145,7 @@ def _add_moments(
                 _add_row(packed, place + width, b0, b1, b2, b3, b4)
 
 
-@kernel
+@kernel_part
 def _add_row(packed: np.ndarray, place: int, *sums: np.float32) -> None:
     for offset in range(_TILE_COLUMNS):
         packed[np.uint64(place + offset)] += sums[offset]

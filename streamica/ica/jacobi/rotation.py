@@ -48,7 +48,7 @@ def rotate(
         kurtosis = pair_moments(moments.of_samples, rotated.rows)[1].diagonal() - 3.0
         rows = rotated.rows[:, :-1] @ np.linalg.inv(moments.to_frame[:, :-1])
         return replace(rotated, rows=rows), moments.quality_db(kurtosis, cells, length)
-    part = min(length, _part(count)) if sweeps.coarse else length
+    part = min(length, enough_samples(count)) if sweeps.coarse else length
     rotated, quality = _rotate_part(signals, part, moments, rows, sweeps, stopping)
     rows, weak = rotated.rows, np.flatnonzero(quality < _FOUND_DB)
     while part < length and len(weak) > 1 and cold and not moments.tiles:
@@ -64,7 +64,7 @@ def off_the_saddle(signals: np.ndarray, rows: np.ndarray, sweeps: Sweeps) -> np.
     A few loud samples can leave a pair at 45°, where the likelihood has no slope to climb.
     """
     count, length = signals.shape
-    part = _part(count)
+    part = enough_samples(count)
     if length <= part:
         return None
     outputs = rows.astype(np.float32) @ signals[:, -part:]
@@ -76,7 +76,7 @@ def off_the_saddle(signals: np.ndarray, rows: np.ndarray, sweeps: Sweeps) -> np.
     return _rotate_part(signals, length, moments, rows, sweeps, sweeps.stopping(count, length))[0].rows
 
 
-def _part(components: int) -> int:
+def enough_samples(components: int) -> int:
     """The likelihood needs only the right neighbourhood, which so many samples find for most rows."""
     return 1000 + 80 * components + components**2 // 4
 

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 from streamica.ica.jacobi.cells import pair_terms, rotate_factors
 from streamica.ica.jacobi.contrasts import Contrast, givens_angle
 from streamica.ica.jacobi.moments import pair_moments
@@ -126,7 +126,7 @@ def _any_turn_is_sure(angles: np.ndarray, clear: np.ndarray, cells: np.ndarray) 
         for q in range(p + 1, len(angles)):
             if abs(angles[p, q]) > _MIXED_ANGLE:
                 xi, bound = pair_terms(cells, p, q)
-                if abs(xi) > _AGREEMENT * bound or clear[p] or clear[q]:
+                if xi.real**2 + xi.imag**2 > (_AGREEMENT * bound) ** 2 or clear[p] or clear[q]:
                     return True
     return False
 
@@ -148,7 +148,7 @@ def _rounds(count: int) -> np.ndarray:
     return np.sort(np.stack([first, second], axis=-1))
 
 
-@kernel
+@kernel_part
 def _rotate(signals: np.ndarray, p: int, q: int, angle: float) -> None:
     cos, sin = signals.dtype.type(math.cos(angle)), signals.dtype.type(math.sin(angle))
     for t in range(signals.shape[1]):
@@ -156,7 +156,7 @@ def _rotate(signals: np.ndarray, p: int, q: int, angle: float) -> None:
         signals[p, t], signals[q, t] = cos * yp + sin * yq, cos * yq - sin * yp
 
 
-@kernel
+@kernel_part
 def _turn(rows: np.ndarray, cells: np.ndarray, p: int, q: int, angle: float) -> None:
     _rotate(rows, p, q, angle)
     rotate_factors(cells, p, q, np.float32(math.cos(angle)), np.float32(math.sin(angle)))

@@ -9,6 +9,7 @@ import numpy as np
 from streamica.ica.compiled import kernel
 from streamica.ica.jacobi.cells import range_edges
 from streamica.ica.spectra import CELL
+from streamica.records.solver_state import Scores
 
 FLOOR = 0.02  # of a source's power, added to every cell, so that no silence weighs without bound
 _SEEN = CELL / 2  # independent values in a cell: overlapping frames see each sample twice
@@ -68,60 +69,54 @@ def cell_costs(cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
     )
 
 
+def cell_sums(cells: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Σ ψp yq and Σ ψp' yq², (k, k), and the power (k, bands) that the next spectra come from; in float32.
+
+    `cells` are those of the outputs. The sums count each sample once. Only structured sources score.
+    """
+    count, frames, _, bands = cells.shape
+    scored, power = np.empty(cells.shape, np.float32), np.zeros((count, bands), np.float32)
+    both = np.empty((2, count, frames, bands), np.float32)
+    _score_cells(cells, scores.spectra, scores.band_weights, scores.structured, scored, both, power)
+    slopes, powers = both.reshape(2, count, frames * bands)
+    flat = count, frames * CELL * bands
+    return scored.reshape(flat).dot(cells.reshape(flat).T), slopes.dot(powers.T), power
+
+
 @kernel
-def add_cell_sums(
-    products: np.ndarray,
-    curvature: np.ndarray,
-    power: np.ndarray,
+def _score_cells(
     cells: np.ndarray,
     spectra: np.ndarray,
     weights: np.ndarray,
     structured: np.ndarray,
+    scores: np.ndarray,
+    slopes_and_powers: np.ndarray,
+    power: np.ndarray,
 ) -> None:
-    """Add Σ ψp yq and Σ ψp' yq², (k, k), and the power (k, bands) that the next `spectra` come from.
-
-    `cells` are those of the outputs. The sums count each sample once. Only `structured` sources score.
-    """
     count, frames, _, bands = cells.shape
-    scores = np.empty(cells.shape, np.float32)
-    powers, slopes = (
-        np.empty((count, frames, bands), np.float32),
-        np.empty((count, frames, bands), np.float32),
-    )
     one, floor, quarter = np.float32(1), np.float32(FLOOR), np.float32(1 / CELL)
     own = np.float32(_SEEN / (_SEEN + _CELL_PRIOR))
-    inverse, summed, precision = (
-        np.empty(bands, np.float32),
-        np.empty(bands, np.float32),
-        np.empty(bands, np.float32),
-    )
+    inverse, precision = np.empty(bands, np.float32), np.empty(bands, np.float32)
     for p in range(count):
-        counts = np.float32(structured[p])
+        counts, summed = np.float32(structured[p] * _SEEN / CELL), power[p]
         for b in range(bands):
-            inverse[b], summed[b] = one / spectra[p, b], 0
+            inverse[b] = one / spectra[p, b]
         for f in range(frames):
-            y, raw, slope, total = cells[p, f], powers[p, f], slopes[p, f], np.float32(0)
-            y0, y1, y2, y3 = y[0], y[1], y[2], y[3]
+            y, slope, raw = cells[p, f], slopes_and_powers[0, p, f], slopes_and_powers[1, p, f]
+            total = np.float32(0)
             for b in range(bands):
-                raw[b] = quarter * (y0[b] * y0[b] + y1[b] * y1[b] + y2[b] * y2[b] + y3[b] * y3[b])
-                total += (raw[b] + floor) * inverse[b]
+                raw[b] = y[0, b] * y[0, b] + y[1, b] * y[1, b] + y[2, b] * y[2, b] + y[3, b] * y[3, b]
+                total += (quarter * raw[b] + floor) * inverse[b]
             loudness = (_SEEN * total + _FRAME_PRIOR) / (_SEEN * bands + _FRAME_PRIOR)
             usual = (one - own) * np.float32(loudness)
             for b in range(bands):
-                share = one / (usual + own * (raw[b] + floor) * inverse[b])
+                mean = quarter * raw[b]
+                share = one / (usual + own * (mean + floor) * inverse[b])
                 precision[b] = counts * weights[b] * inverse[b] * share
                 # The variance follows the cell's own power, which flattens the score.
-                slope[b] = precision[b] * (one - (quarter + quarter) * own * raw[b] * inverse[b] * share)
-                summed[b] += (raw[b] + floor) * share
+                slope[b] = precision[b] * (one - (quarter + quarter) * own * mean * inverse[b] * share)
+                summed[b] += (mean + floor) * share
             for value in range(CELL):
                 out, given = scores[p, f, value], y[value]
                 for b in range(bands):
                     out[b] = precision[b] * given[b]
-        for b in range(bands):
-            power[p, b] += summed[b]
-    first = np.dot(scores.reshape(count, -1), cells.reshape(count, -1).T)
-    second = np.dot(slopes.reshape(count, -1), powers.reshape(count, -1).T)
-    for p in range(count):
-        for q in range(count):
-            products[p, q] += first[p, q] * (_SEEN / CELL)
-            curvature[p, q] += second[p, q] * _SEEN

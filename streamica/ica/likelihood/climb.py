@@ -8,8 +8,8 @@ from functools import reduce
 import numpy as np
 
 from streamica.ica.likelihood.cell_variances import (
-    add_cell_sums,
     cell_costs,
+    cell_sums,
     plain_spectra,
     sample_weights,
     spectra_from,
@@ -184,23 +184,21 @@ def _add_cells(
 ) -> np.ndarray:
     """Add the cells' means to `products` (parts, k, k) and `curvature`. Returns the next spectra."""
     (count, frames, _, bands), parts = cells.shape, len(products)
-    spectra, weights = scores.spectra, scores.band_weights
     run = max(1, min(max(_RUN, _CACHED // count) // (CELL * bands), frames // parts))
 
     def sums_of(firsts: range) -> np.ndarray:
-        sums, power = np.zeros((parts + 1, count, count)), np.zeros(spectra.shape)
+        sums, power = np.zeros((parts + 1, count, count)), np.zeros((count, bands))
         for first in firsts:
-            outputs = _outputs(rows, cells[:, first : first + run])
-            add_cell_sums(
-                sums[first * parts // frames], sums[-1], power, outputs, spectra, weights, scores.structured
-            )
-        return np.r_[sums.ravel(), power.ravel()]
+            found = cell_sums(_outputs(rows, cells[:, first : first + run]), scores)
+            for total, part in zip((sums[first * parts // frames], sums[-1], power), found, strict=True):
+                total += part
+        return np.append(sums, power)
 
     flat = reduce(np.add, in_halves(sums_of, range(0, frames, run), cells.size))
-    sums = flat[: -spectra.size].reshape(-1, count, count) / (frames * bands * CELL / 2)
+    sums = flat[: -count * bands].reshape(-1, count, count) / (frames * bands * CELL / 2)
     products += sums[:-1]
     curvature += sums[-1]
-    return spectra_from(flat[-spectra.size :].reshape(spectra.shape))
+    return spectra_from(flat[-count * bands :].reshape(count, bands))
 
 
 def _score_products(
@@ -225,7 +223,7 @@ def _sum_over_outputs(
 ) -> tuple[np.ndarray, int]:
     """Sums (parts, k, width) over about `most` samples of `rows @ signals`, from all over; and how many."""
     rows, length = rows.astype(np.float32), signals.shape[1]
-    run = min(_RUN, -(-length // parts))
+    run = min(_RUN if most < length else max(_RUN, _CACHED // len(rows)), -(-length // parts))
     starts = range(0, length, max(run, int(run * length / most)))
     summed = run * (len(starts) - 1) + min(run, length - starts[-1])
 

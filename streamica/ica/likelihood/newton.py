@@ -20,7 +20,6 @@ def prior_weight(components: int, samples: int) -> float:
     return _PRIOR * components**2 / (components + 16) / samples
 
 
-@kernel
 def relative_gradient(
     products: np.ndarray, curvature: np.ndarray, correlation: np.ndarray, loadings: np.ndarray, weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -32,11 +31,14 @@ def relative_gradient(
     `loadings` are the components' correlations with the sphered sensors. A prior of that `weight`
     favours large ones, so that what the data leave open stays close to sphering, not to noise.
     """
-    count, cubes = len(curvature), np.empty(loadings.shape)
-    for p in range(count):
-        for c in range(loadings.shape[1]):
-            cubes[p, c] = loadings[p, c] ** 3
-    prior, gradient, matched = np.dot(cubes, loadings.T), np.empty((count, count)), np.empty((count, count))
+    return _gradient(products, curvature, correlation, (loadings * np.square(loadings)).dot(loadings.T), weight)
+
+
+@kernel
+def _gradient(
+    products: np.ndarray, curvature: np.ndarray, correlation: np.ndarray, prior: np.ndarray, weight: float
+) -> tuple[np.ndarray, np.ndarray]:
+    count, gradient, matched = len(prior), np.empty(prior.shape), np.empty(prior.shape)
     for p in range(count):
         excess = products[p, p] - weight * prior[p, p] - 1
         for q in range(count):

@@ -26,17 +26,14 @@ def score_quality_db(
     samples: int,
 ) -> np.ndarray:
     """For a likelihood fit: the Cramér-Rao bound, widened by the `dispersion` of the gradient."""
-    weights = scores.sample_weights
-    shape_sums = np.ascontiguousarray(shape_sums)
-    return _score_quality_db(
-        information, shape_sums, weights, curvature, dispersion, len(scores.band_weights), samples
-    )
+    broad, weights, bands = broad_information(shape_sums), scores.sample_weights, len(scores.band_weights)
+    return to_db(_crosstalk(information, broad, weights, curvature, dispersion, bands, samples))
 
 
 @kernel
-def _score_quality_db(
+def _crosstalk(
     information: np.ndarray,
-    shape_sums: np.ndarray,
+    broad: np.ndarray,
     weights: np.ndarray,
     curvature: np.ndarray,
     dispersion: np.ndarray,
@@ -44,7 +41,7 @@ def _score_quality_db(
     samples: int,
 ) -> np.ndarray:
     """Information counts only as far as chance could not have produced it."""
-    count, broad = len(information), broad_information(shape_sums)
+    count = len(information)
     sure, bound = np.empty((count, count)), np.empty((count, count))
     for p in range(count):
         chance = _CHANCE_INFORMATION * (count + 4) / (samples * weights[p])
@@ -57,27 +54,17 @@ def _score_quality_db(
             chance = _CHANCE_SPECTRA * (bands + count) / independent + _CURVATURE_BIAS if bands else 0.0
             determinant = max(sure[p, q] * sure[q, p] - 1 - chance, 1e-9)
             bound[p, q] = max(sure[q, p], 1e-3) * dispersion[p] / (determinant * samples)
-    return to_db(bound)
+    return bound
 
 
-@kernel
 def dispersion_of(products: np.ndarray, sizes: np.ndarray, curvature: np.ndarray, samples: int) -> np.ndarray:
     """(k,): the variance of each component's gradient, over what the likelihood expects; at least 1.
 
     `products` (parts, k, k) are the shares of E[ψ yᵀ] of stretches of so many `sizes`. Under the model, an
     entry's variance is its curvature over the number of samples.
     """
-    parts, count = len(products), len(curvature)
-    dispersion = np.full(count, _USUAL_DISPERSION)
-    for p in range(count if count > 1 else 0):
-        scatter = 0.0
-        for q in range(count):
-            total = squares = 0.0
-            for part in range(parts if p != q else 0):
-                total += products[part, p, q]
-            for part in range(parts if p != q else 0):
-                squares += (products[part, p, q] - total * sizes[part] / samples) ** 2
-            scatter += squares * samples / max(curvature[p, q], 1e-3)
-        # The usual value counts as one more stretch, which decides while there are few.
-        dispersion[p] = max(1.0, scatter / (count - 1) + _USUAL_DISPERSION / parts)
-    return dispersion
+    errors = products - products.sum(axis=0) * (sizes / samples)[:, None, None]
+    ratios = np.einsum("jpq,jpq->pq", errors, errors) / np.maximum(curvature, 1e-3)
+    scatter = (ratios.sum(axis=1) - ratios.diagonal()) * (samples / max(1, len(ratios) - 1))
+    # The usual value counts as one more stretch, which decides while there are few.
+    return np.maximum(scatter + _USUAL_DISPERSION / len(products), 1.0)

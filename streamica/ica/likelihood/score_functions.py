@@ -6,7 +6,7 @@ density (Pham and Garat). It also has the most Fisher information in the family.
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import kernel, kernel_part
 
 SHAPES = 7
 _PLAIN_SHAPES = 4  # the first ones, which are enough for most symmetric sources
@@ -21,7 +21,7 @@ _LEAST_SMOOTHING = 3e-3  # keeps the score of a source that rests at one value t
 _DOUBT = 25.0  # in units of chance: what the further shapes must add before they are used
 
 
-@kernel
+@kernel_part
 def _shapes(y: np.float32) -> tuple[tuple, tuple]:
     """The shapes at y, and their slopes: linear, constant, level, heavy-tailed; peaked, skewed, bounded."""
     near, far = abs(y) + _SIGN_WIDTH, _ONE + y * y
@@ -47,7 +47,7 @@ def _shapes(y: np.float32) -> tuple[tuple, tuple]:
 def _gaussian_reference() -> tuple[np.ndarray, float]:
     """For a Gaussian signal: the covariance of the shapes' slopes, and the steepest shape's mean square."""
     grid = np.linspace(-4, 4, 201, dtype=np.float32)
-    values, slopes = np.array([_shapes.py_func(y) for y in grid], np.float64).transpose(1, 2, 0)
+    values, slopes = np.array([_shapes(y) for y in grid], np.float64).transpose(1, 2, 0)
     density = np.exp(-(grid**2) / 2)
     return np.cov(slopes, aweights=density), float(np.average(values[-1] ** 2, weights=density))
 
@@ -109,7 +109,6 @@ def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
                 place += 1
 
 
-@kernel
 def fit_coefficients(sums: np.ndarray, samples: int, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each component's blend, float32 (k, SHAPES), and its Fisher information: 1 for a Gaussian, else more.
 
@@ -120,30 +119,34 @@ def fit_coefficients(sums: np.ndarray, samples: int, smooth: bool) -> tuple[np.n
     # A search over k directions finds ripples in any short sample, so a wavy score must earn its place.
     chance = len(sums) / samples + 4 / count
     smoothing = (_SMOOTHING * chance + _LEAST_SMOOTHING) * count
-    plain, plain_information = _smooth_fit(sums, np.int64(_PLAIN_SHAPES), smoothing)
-    full, information = _smooth_fit(sums, np.int64(SHAPES), smoothing)
+    plain, plain_information = _smooth_fit(sums, _PLAIN_SHAPES, smoothing)
+    full, information = _smooth_fit(sums, SHAPES, smoothing)
+    return _blend(plain, plain_information, full, information, np.inf if smooth else _DOUBT * chance), information
+
+
+@kernel
+def _blend(
+    plain: np.ndarray, plain_information: np.ndarray, full: np.ndarray, information: np.ndarray, least: float
+) -> np.ndarray:
+    """The `full` fit as far as it gains more than the `least` information, which is lowered to match."""
     coefficients = np.empty(full.shape, np.float32)
-    for row in range(len(sums)):
+    for row in range(len(full)):
         gain = information[row] - plain_information[row]
-        doubt = 1.0 if smooth else (_DOUBT * chance / max(gain, _DOUBT * chance)) ** 2
+        doubt = (least / gain) ** 2 if gain > least else 1.0
         information[row] -= doubt * gain
         for shape in range(SHAPES):
             coefficients[row, shape] = full[row, shape] + doubt * (plain[row, shape] - full[row, shape])
-    return coefficients, information
+    return coefficients
 
 
-@kernel
 def broad_information(sums: np.ndarray) -> np.ndarray:
     """The Fisher information that a very smooth score finds. A search inflates it by a known amount only."""
-    return _smooth_fit(sums, np.int64(SHAPES), sums[0, _SLOPES] / 2)[1]
+    return _smooth_fit(np.ascontiguousarray(sums), SHAPES, sums[0, _SLOPES] / 2)[1]
 
 
 @kernel
-def _smooth_fit(sums: np.ndarray, shapes: np.int64, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
-    """Blends of the first `shapes` shapes, with a penalty on roughness, and their information.
-
-    A plain int would have numba compile this once for each value.
-    """
+def _smooth_fit(sums: np.ndarray, shapes: int, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
+    """Blends of the first `shapes` shapes, with a penalty on roughness, and their information."""
     coefficients, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
     system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
     for row in range(len(sums)):

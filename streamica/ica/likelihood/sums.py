@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamica.ica.compiled import kernel
-from streamica.ica.likelihood.cell_variances import add_cell_sums, spectra_from
+from streamica.ica.likelihood.cell_variances import cell_sums, spectra_from
 from streamica.ica.likelihood.score_functions import (
     SHAPE_SUMS,
     add_shape_sums,
@@ -18,6 +18,8 @@ from streamica.ica.likelihood.score_functions import (
     mean_slopes,
 )
 from streamica.records.solver_state import Scores
+
+_NONE = (np.empty((0, 0), np.float32),) * 3  # the sums of no cells
 
 
 class Parts(NamedTuple):
@@ -64,16 +66,11 @@ def refit_scores(sums: np.ndarray, scores: Scores, samples: int) -> tuple[Scores
 
 def add_sums(sums: np.ndarray, outputs: np.ndarray, cells: np.ndarray, scores: Scores) -> None:
     """Add the sums of float32 `outputs` (k, samples) and of their `cells`, of which there may be none."""
-    count = len(outputs)
-    of_cells, power = np.zeros((2, count, count)), np.zeros(scores.spectra.shape)
-    if cells.size:
-        add_cell_sums(
-            of_cells[0], of_cells[1], power, cells, scores.spectra, scores.band_weights, scores.structured
-        )
-    shapes = np.zeros((count, SHAPE_SUMS))
+    shapes = np.zeros((len(outputs), SHAPE_SUMS))
     add_shape_sums(outputs, shapes)
     scored = apply_scores(outputs, scores.coefficients).dot(outputs.T)
-    _gather(sums, scored, mean_slopes(shapes, scores.coefficients), shapes, of_cells, power, outputs.shape[1])
+    slopes = mean_slopes(shapes, scores.coefficients)
+    _gather(sums, scored, slopes, shapes, outputs.shape[1], *(cell_sums(cells, scores) if cells.size else _NONE))
 
 
 @kernel
@@ -82,55 +79,52 @@ def _gather(
     scored: np.ndarray,
     slopes: np.ndarray,
     shapes: np.ndarray,
-    of_cells: np.ndarray,
-    power: np.ndarray,
     length: int,
+    products: np.ndarray,
+    curvature: np.ndarray,
+    power: np.ndarray,
 ) -> None:
-    count, bands = power.shape
+    count = len(sums)
     for p in range(count):
-        slope = max(slopes[p], scored[p, p] / length)
+        slope, row = max(slopes[p], scored[p, p] / length), sums[p]
         for q in range(count):
-            sums[p, q] += of_cells[0, p, q] + scored[p, q]
-            sums[p, count + q] += of_cells[1, p, q] + slope * shapes[q, 0]
+            row[q] += scored[p, q] + (products[p, q] if len(power) else 0)
+            row[count + q] += slope * shapes[q, 0] + (curvature[p, q] if len(power) else 0)
         for place in range(SHAPE_SUMS):
-            sums[p, 2 * count + place] += shapes[p, place]
-        for band in range(bands):
-            sums[p, 2 * count + SHAPE_SUMS + band] += power[p, band]
+            row[2 * count + place] += shapes[p, place]
+        for band in range(power.shape[1]):
+            row[2 * count + SHAPE_SUMS + band] += power[p, band]
 
 
-@kernel
 def carry(sums: np.ndarray, change: np.ndarray) -> None:
-    """Make `sums` (parts, k, ...) of outputs y into those of `change @ y`, in place.
+    """Make `sums` (parts, k, columns) of outputs y into those of `change @ y`, in place.
 
     A product moves by its curvature times the step, and by the other rows' products, which makes this exact
     for Gaussian scores. A new scale is followed exactly too, since scores adapt to it.
     """
-    count = len(change)
-    turn, step, scale = np.empty((count, count)), np.empty((count, count)), np.zeros(count)
-    for p in range(count):
-        for q in range(count):
-            scale[p] += change[p, q] * change[p, q]
-        scale[p] = np.sqrt(scale[p])
-        for q in range(count):
-            turn[p, q] = change[p, q] / scale[p]
-            step[p, q] = turn[p, q] - (p == q)
-    apart = np.empty((count, count))
+    scale = np.sqrt(np.vecdot(change, change))
+    turn = change / scale[:, None]
+    _finish_carry(sums, _moved(sums, turn @ sums[:, :, : len(turn)], turn) @ turn.T, scale)
+
+
+@kernel
+def _moved(sums: np.ndarray, turned: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    """In `turned`, a step toward a row counts by the curvature, and not by that row's own product."""
     for part in range(len(sums)):
-        for p in range(count):
-            for q in range(count):
-                apart[p, q] = sums[part, p, q]
-            apart[p, p] = 0.0
-        moved = np.dot(step, apart)
-        for p in range(count):
-            row, out, steps = sums[part, p], moved[p], step[p]
-            curvature = row[count:]
-            for q in range(count):
-                out[q] += row[q] + curvature[q] * steps[q]
-        turned = np.dot(moved, turn.T)
-        for p in range(count):
-            row, given = sums[part, p], turned[p]
-            curvature, own = row[count:], row[p]
-            for q in range(count):
+        for p in range(len(turn)):
+            for q in range(len(turn)):
+                excess = sums[part, p, len(turn) + q] - sums[part, q, q]
+                turned[part, p, q] += excess * (turn[p, q] - (p == q))
+    return turned
+
+
+@kernel
+def _finish_carry(sums: np.ndarray, products: np.ndarray, scale: np.ndarray) -> None:
+    for part in range(len(sums)):
+        for p in range(len(scale)):
+            row, given = sums[part, p], products[part, p]
+            curvature, own = row[len(scale) :], row[p]
+            for q in range(len(scale)):
                 ratio = scale[q] / scale[p]
                 row[q] = given[q] * ratio
                 curvature[q] *= ratio * ratio
