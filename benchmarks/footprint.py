@@ -11,7 +11,8 @@ from streamica import Separator
 from streamica.engine.memory import learner_bytes
 from streamica.settings import Settings
 
-_WARM_UP = "from streamica.engine.separator import warm_up; warm_up()"
+_WARM_UP = "from streamica import Separator; Separator(2, 100)"
+_ALL_KERNELS = "from streamica import kernels; kernels.prepare()"
 _STREAM = f"""
 {_WARM_UP}
 import re, sys, numpy as np
@@ -34,8 +35,9 @@ def main(quick: bool) -> None:
         "load the kernels": _seconds("-c", _WARM_UP),
     }
     if not quick:
-        with tempfile.TemporaryDirectory() as cache:
-            rows["compile them, once"] = _seconds("-c", _WARM_UP, repeats=1, NUMBA_CACHE_DIR=cache)
+        for name, code in ("compile them, once", _WARM_UP), ("the same, with all kernels", _ALL_KERNELS):
+            with tempfile.TemporaryDirectory() as cache:
+                rows[name] = _seconds("-c", code, repeats=1, NUMBA_CACHE_DIR=cache)
     print_table(
         "Start-up", ({"": name, "s": took, "× import numpy": took / numpy} for name, took in rows.items())
     )

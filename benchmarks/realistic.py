@@ -13,7 +13,7 @@ from benchmarks._peers import Orica, batch_peer, sphering
 from benchmarks._signals import EEG_RATE, Mixture, batch_sinr_db, streamed
 from benchmarks.harness import PLOTS, best_cpu_seconds, print_table
 from streamica import JacobiICA
-from streamica.engine.separator import warm_up
+from streamica.kernels import prepare
 
 # How each is made from a seed, and how many seeds.
 _KINDS: dict[str, tuple[Callable[[int], Mixture], int]] = {
@@ -37,7 +37,7 @@ _AGREE = 0.9
 
 def main(quick: bool) -> None:
     warnings.simplefilter("ignore")
-    warm_up()
+    prepare()
     claims: dict[str, np.ndarray] = {}
     kinds = {name: (_KINDS[name][0], 1) for name in ("people", "structure")} if quick else _KINDS
     print_table("Mean SINR, dB", (_scores(name, *kind, claims) for name, kind in kinds.items()))

@@ -11,8 +11,8 @@ from benchmarks._peers import Orica, SlidingICA
 from benchmarks.harness import PLOTS, print_table
 from streamica import Separator, simulate
 from streamica.engine.schedule import window_samples
-from streamica.engine.separator import warm_up
 from streamica.ica.scores import sir_db
+from streamica.kernels import prepare
 from streamica.settings import Settings
 
 # Channels, rate and type.
@@ -24,7 +24,7 @@ _TIMED_S = 60
 
 
 def main(quick: bool) -> None:
-    warm_up()
+    prepare()
     rows = print_table(
         "Simulated streams", (_simulated(*size) for size in (_SIZES[3:8:2] if quick else _SIZES))
     )

@@ -15,9 +15,9 @@ settings.load_profile("seeded")
 def compiled(request):
     """Processes that a test starts must find the kernels in the cache, or they are slow and say why."""
     if request.path.parent.name in ("daemon", "dashboard", "offline", "services", "tests"):
-        from streamica.daemon import kernels
+        from streamica import kernels
 
-        kernels.load_all()
+        kernels.prepare()
 
 
 @pytest.fixture(scope="session")

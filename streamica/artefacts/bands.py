@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamica.ica.sample_checks import filtered
+from streamica.ica.biquads import bandpass, filtered, highpass, lowpass
 
 LOWEST_RATE = 40.0  # Hz; below this an artefact has no shape to judge
 _BROAD_HZ = 1.0
@@ -22,8 +22,7 @@ class Bands:
     """Splits the broad band into `low` and `high`, which sum to it, and `emg`, where muscle stands out."""
 
     def __init__(self, rate: float, channels: int) -> None:
-        warped = math.tan(math.pi * min(_SPLIT_HZ / rate, 0.2))
-        self._low = np.array([[warped, warped, 0, warped - 1, 0]]) / (1 + warped)
+        self._low = lowpass(min(_SPLIT_HZ / rate, 0.2))
         self._emg = highpass(min(_EMG_HZ / rate, 0.35), 4)
         self._states = np.zeros((3, 2, channels))
 
@@ -33,15 +32,5 @@ class Bands:
 
 
 def alpha_band(rate: float) -> np.ndarray:
-    """A band-pass section with a gain of one, and no delay, at its centre."""
     rate = max(rate, LOWEST_RATE)
-    damping, cosine = math.tan(math.pi * _ALPHA_WIDTH_HZ / rate), math.cos(2 * math.pi * _ALPHA_HZ / rate)
-    return np.array([[damping, 0, -damping, -2 * cosine, 1 - damping]]) / (1 + damping)
-
-
-def highpass(corner: float, order: int) -> np.ndarray:
-    """Butterworth sections of an even order, for a corner in cycles a sample."""
-    cosine, sine = math.cos(2 * math.pi * corner), math.sin(2 * math.pi * corner)
-    gain = (1 + cosine) / 2
-    dampings = sine * np.sin(np.pi * np.arange(1, order, 2) / (2 * order))
-    return np.array([np.array([gain, -2 * gain, gain, -2 * cosine, 1 - d]) / (1 + d) for d in dampings])
+    return bandpass(_ALPHA_HZ / rate, _ALPHA_WIDTH_HZ / rate)

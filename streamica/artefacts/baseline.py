@@ -6,7 +6,7 @@ channels, so what is left still mixes as the sources do.
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import MaskTable, Matrix, Vector, kernel
 
 _FIRST_MEMORY_S = 2.0
 _GROSS = 100.0  # spreads from the last sound sample: a spike, a rail or a new offset
@@ -38,13 +38,13 @@ class Baseline:
 
 @kernel
 def _follow(
-    samples: np.ndarray,
-    limits: np.ndarray,
-    spans: np.ndarray,
-    state: np.ndarray,
-    centred: np.ndarray,
-    absent: np.ndarray,
-    levels: np.ndarray,
+    samples: Matrix,
+    limits: Vector,
+    spans: Vector,
+    state: Matrix,
+    centred: Matrix,
+    absent: MaskTable,
+    levels: Matrix,
 ) -> None:
     for t in range(samples.shape[0]):
         for c in range(samples.shape[1]):

@@ -8,7 +8,7 @@ prediction, and leaves its own in its row.
 import numpy as np
 
 from streamica.artefacts.bands import broad_share
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import MaskTable, Matrix, Vector, kernel, kernel_part
 
 _ONSET = 8.0  # standard errors of the prediction
 _LARGE = 9.0  # spreads of the channel itself
@@ -44,15 +44,15 @@ class Electrodes:
 
 @kernel
 def _repair(
-    samples: np.ndarray,
-    absent: np.ndarray,
-    precision: np.ndarray,
-    swept: np.ndarray,
-    limits: np.ndarray,
-    steps: np.ndarray,
-    state: np.ndarray,
-    broad: np.ndarray,
-    faults: np.ndarray,
+    samples: Matrix,
+    absent: MaskTable,
+    precision: Matrix,
+    swept: Matrix,
+    limits: Vector,
+    steps: Vector,
+    state: Matrix,
+    broad: Matrix,
+    faults: Matrix,
 ) -> None:
     n = samples.shape[1]
     level, power, out = state[_LEVEL], state[_POWER], state[_OUT]

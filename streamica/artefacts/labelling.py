@@ -6,14 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from streamica.artefacts import background, line, transients
-from streamica.artefacts.bands import LOWEST_RATE, Bands, highpass
+from streamica.artefacts.bands import LOWEST_RATE, Bands
 from streamica.artefacts.cleaner import TRANSIENTS
 from streamica.artefacts.eye import BLINK
 from streamica.artefacts.removal import CHANNEL_NOISE, EYE, LINE, MUSCLE, Removal, variance_shares
 from streamica.artefacts.sensors import sensors_of
-from streamica.ica.sample_checks import filtered
+from streamica.ica.biquads import filtered, highpass
 from streamica.records import Model, Snapshot, StreamInfo
-from streamica.records.artefacts import ArtefactState, Hum
+from streamica.records.artefacts import ArtefactState
 from streamica.settings import Settings
 
 _RECENT_S, _SHORTEST_S = 40.0, 3.0
@@ -87,12 +87,6 @@ def label(model: Model, snapshot: Snapshot) -> Model:
     if (tuple(labels), covered) == (model.labels, state.covered) and state is model.artefacts:
         return model
     return replace(model, labels=tuple(labels), artefacts=replace(state, covered=covered))
-
-
-def warm_up() -> None:
-    """Compile or load the one kernel that a look needs and learning does not."""
-    one = np.ones((1, 1))
-    line.Canceller(Hum(one[0], one), 100.0).take(one.copy(), one > 1)
 
 
 def _look(

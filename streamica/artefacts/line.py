@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import MaskTable, Matrix, Stack, Vector, kernel
 from streamica.records.artefacts import Hum
 
 _MAINS_HZ = (50.0, 60.0)
@@ -80,14 +80,14 @@ class Canceller:
 
 @kernel
 def _cancel(
-    samples: np.ndarray,
-    absent: np.ndarray,
-    floors: np.ndarray,
-    nominal: np.ndarray,
-    steps: np.ndarray,
-    tuning: np.ndarray,
-    state: np.ndarray,
-    hum: np.ndarray,
+    samples: Matrix,
+    absent: MaskTable,
+    floors: Matrix,
+    nominal: Vector,
+    steps: Vector,
+    tuning: Matrix,
+    state: Stack,
+    hum: Matrix,
 ) -> None:
     step, following, angles, weights = steps[0], steps[1], tuning[0], tuning[1]
     for line in range(len(angles)):

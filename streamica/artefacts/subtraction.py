@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamica.artefacts.bands import alpha_band, broad_share
-from streamica.ica.compiled import kernel
-from streamica.ica.sample_checks import filtered
+from streamica.ica.biquads import filtered
+from streamica.ica.compiled import Mask, MaskTable, Matrix, Vector, kernel
 from streamica.records.artefacts import Transient
 
 _MOST_PATTERNS = 3
@@ -85,14 +85,14 @@ class Gate:
 
 @kernel
 def _open(
-    activities: np.ndarray,
-    allowed: np.ndarray,
+    activities: Matrix,
+    allowed: Mask,
     height: float,
     rate: float,
-    gating: np.ndarray,
-    steps: np.ndarray,
-    state: np.ndarray,
-    gains: np.ndarray,
+    gating: Vector,
+    steps: Vector,
+    state: Vector,
+    gains: Matrix,
 ) -> None:
     """The gains of the first pattern and of any further ones. Openness runs up to 2, so it stays a while."""
     floor, closing = gating[0] * height, 1 / (gating[1] * rate)
@@ -123,7 +123,7 @@ def _open(
 
 
 @kernel
-def _pass(activities: np.ndarray, gains: np.ndarray, step: float, held: float, lags: np.ndarray) -> None:
+def _pass(activities: Matrix, gains: Matrix, step: float, held: float, lags: Vector) -> None:
     """Turn the gains into what is passed, and the activities into the same in the broad band.
 
     The broad band's high-pass bends a slow pulse. `lags` is what its baseline has taken, and puts that back.
@@ -162,13 +162,13 @@ class Limiter:
 
 @kernel
 def _limit(
-    samples: np.ndarray,
-    artefacts: np.ndarray,
-    kept: np.ndarray,
-    weights: np.ndarray,
-    steps: np.ndarray,
-    levels: np.ndarray,
-    state: np.ndarray,
+    samples: Matrix,
+    artefacts: Matrix,
+    kept: MaskTable,
+    weights: Vector,
+    steps: Vector,
+    levels: Matrix,
+    state: Vector,
 ) -> None:
     savings, recent, usual = state[0], state[1], state[2]
     for t in range(len(samples)):

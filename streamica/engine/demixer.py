@@ -3,16 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
 from math import exp, isfinite, log10
 
 import numpy as np
 
 from streamica.artefacts.cleaner import Choice, Cleaner
 from streamica.artefacts.removal import CLASSES, Removal
-from streamica.ica.compiled import compiling
 from streamica.records import Event, Model, StreamInfo
-from streamica.records.artefacts import ArtefactState, Hum, Transient
 
 _LATELY_S = 60.0
 
@@ -47,8 +44,6 @@ class Demixer:
     def set_remove(self, remove: Iterable[int | str]) -> None:
         """Change what is removed. After an `InputError`, nothing has changed."""
         self._removal = Removal.parse(self._info, remove)
-        if any(vars(self._removal).values()):
-            warm_up()
         if self.model:
             self._choose(self.model)
 
@@ -133,14 +128,3 @@ class Demixer:
         self._choice = Choice(self._removal.classes, model.unmixing[whole], model.mixing[:, whole].T)
         if self._cleaner:
             self._cleaner.choose(self._choice)
-
-
-@cache
-@compiling()
-def warm_up() -> None:
-    """Compile or load the kernels of cleaning, so that no sample waits for that."""
-    one = np.ones((1, 1))
-    state = ArtefactState(hum=Hum(one[0], one), blink=Transient(one, 1.0, one, one, 1.0))
-    model = Model(1, 0, ("x",), (0,), one[0], one, one, "good", one[0], 1, artefacts=state)
-    cleaner = Cleaner(StreamInfo(("x",), 100.0), model, Choice(frozenset(CLASSES), one, one), one[0], False)
-    cleaner.subtract(one.copy(), defaultdict(float))

@@ -23,8 +23,8 @@ from streamica.engine.refit.states import GOOD_DB
 from streamica.engine.refit.transfer import bridged
 from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
+from streamica.ica.compiled import Vector, kernel
 from streamica.ica.outliers import glitches_among
-from streamica.ica.sample_checks import follow_level
 from streamica.ica.whitening import Whitening
 from streamica.records import Block, Event, Model, ModelState, Snapshot, StreamInfo
 from streamica.records.channels import LOST, ChannelStatus, named
@@ -204,7 +204,7 @@ class Learner:
             urgent |= self._drop_glitch_at_start()
             renewed = self._statistics.update(self._imputer.used, self._model)
             share = min(1.0, (self._window.taken - taken) / self._window.count)
-            follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
+            _follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
             if renewed:
                 self._oddities.consider(renewed, self._level)
                 self._compare_sizes(renewed)
@@ -296,3 +296,13 @@ def _describe(change: Change, frozen: bool) -> str:
     return what[len(change.sensors)] + (
         "; the frozen model no longer fits" if frozen else "; learning it anew"
     )
+
+
+@kernel
+def _follow_level(level: Vector, mean: Vector, variances: Vector, share: float) -> None:
+    """Move `level` a `share` of the way to `mean`, and further if that has drifted beyond the signal."""
+    excess = 0.0
+    for c in range(len(level)):
+        excess = max(excess, (mean[c] - level[c]) ** 2 / variances[c])
+    for c in range(len(level)):
+        level[c] += min(1.0, share * (1 + excess)) * (mean[c] - level[c])

@@ -1,23 +1,20 @@
 """The whole pipeline in one object."""
 
 from collections.abc import Sequence
-from functools import cache
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamica import kernels
 from streamica.blocks import BlockChecker
-from streamica.artefacts import labelling
 from streamica.engine.demixer import Demixer
 from streamica.engine.learner import Learner
 from streamica.engine.refit.solver import solve
 from streamica.engine.refit.transfer import transfer
 from streamica.engine.schedule import check_interval
 from streamica.errors import InputError
-from streamica.ica.compiled import compiling
-from streamica.ica.fit import fit_jacobi
 from streamica.ica.threads import one_blas_thread
 from streamica.records import Block, Event, Model, StreamInfo, numbered_channels
 from streamica.records.model import SavedModel
@@ -78,14 +75,12 @@ class Separator:
             Settings.checked(settings),
             model,
         )
-        warm_up(solver)
 
     @classmethod
     def for_stream(cls, info: StreamInfo, settings: Settings, model: Model | None = None) -> Self:
         """A separator for a described stream, which can use its channels' types and units."""
         separator = cls.__new__(cls)
         separator._begin(info, settings, model)
-        warm_up(settings.solver)
         return separator
 
     def _begin(self, info: StreamInfo, settings: Settings, model: Model | None = None) -> None:
@@ -101,6 +96,16 @@ class Separator:
         self._interval = check_interval(info, settings)
         self._checker = BlockChecker(info.channels)
         self._end = 0
+        self._prepare_kernels()
+
+    def _prepare_kernels(self) -> None:
+        kernels.prepare(
+            kernels.LEARNING + kernels.CLEANING * bool(self.settings.remove), self.settings.solver
+        )
+        if self.settings.solver == "labica":  # TEMP
+            from streamica.ica.labica.fit import fit_labica
+
+            fit_labica(np.random.default_rng(0).uniform(size=(400, 3)), rng=np.random.default_rng(0))
 
     @property
     def model(self) -> Model | None:
@@ -137,6 +142,7 @@ class Separator:
             self._demixer.set_remove(settings.remove)
         self._learner.configure(settings)
         self.settings = settings
+        self._prepare_kernels()
 
     def push(self, samples: ArrayLike, start: int | None = None) -> Output:
         """Separate and learn from (samples, channels). A `start` past the last block's end is a gap."""
@@ -179,29 +185,6 @@ class Separator:
                         sources[:, wanted.index(component)] = known[:, column]
             parts.append(sources)
         return np.concatenate(parts)
-
-
-def warm_up(*solvers: str) -> None:
-    """Compile or load the kernels of these solvers, or of both, so that no sample waits for that."""
-    for solver in solvers or ("jacobi", "labica"):
-        _run_briefly(solver)
-
-
-@cache
-@compiling()
-def _run_briefly(solver: str) -> None:
-    labelling.warm_up()
-    samples = np.random.default_rng(0).laplace(size=(900, 3))
-    samples[150, 0] = 1e4
-    samples[400:] += 3 * np.sin(np.outer(range(500), [0.3, 0.7, 1.1]))  # so that cells come in
-    for refine in (True, False):
-        separator = Separator.__new__(Separator)
-        separator._begin(
-            StreamInfo(("x", "y", "z"), 100.0), Settings.checked({"solver": solver, "refine": refine})
-        )
-        separator.push(samples if solver == "jacobi" else samples[:400])
-    if solver == "jacobi":
-        fit_jacobi(samples[400:])  # sweeps and steps on the samples, with cells
 
 
 def _as_entries(given: Sequence[int | str]) -> tuple[int | str, ...]:

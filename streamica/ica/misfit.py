@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import Matrix, Stack, Vector, kernel, kernel_part
 
 # This much of the model's own covariance is added to R. A silent stretch then agrees with the model, and the
 # crosstalk in a silent source's output counts for nothing.
@@ -50,11 +50,11 @@ def fault_evidence(
 
 @kernel
 def _fault_evidence(
-    covariance: np.ndarray,
-    across: np.ndarray,
-    among: np.ndarray,
-    filters: np.ndarray,
-    gains: np.ndarray,
+    covariance: Matrix,
+    across: Matrix,
+    among: Matrix,
+    filters: Matrix,
+    gains: Vector,
     prior: float,
 ) -> np.ndarray:
     width, count = filters.shape
@@ -90,7 +90,7 @@ def _sum_of_logs(values: np.ndarray) -> float:
 
 
 @kernel
-def accumulate(scores: np.ndarray, evidence: np.ndarray, weight: float, most: float) -> float:
+def accumulate(scores: Vector, evidence: Vector, weight: float, most: float) -> float:
     """One step of Page's CUSUM on each score, by at most `most` and up to 1. Returns the highest."""
     highest = 0.0
     for h in range(len(scores)):
@@ -116,13 +116,13 @@ def signs_of(
 
 @kernel
 def _signs(
-    sums: np.ndarray,
+    sums: Matrix,
     length: int,
-    gaps: np.ndarray,
+    gaps: Vector,
     rate: float,
-    crosstalk: np.ndarray,
-    plain: np.ndarray,
-    lifted: np.ndarray,
+    crosstalk: Stack,
+    plain: Matrix,
+    lifted: Matrix,
 ) -> tuple[float, float]:
     """Also fills the lower triangles of the two covariances whose emptiness is wanted."""
     count, scale = len(gaps), np.empty(len(gaps))
@@ -147,6 +147,6 @@ def _signs(
 
 
 def _emptiness(lower: np.ndarray) -> float:
-    """The log of the mean inverse eigenvalue of the matrix with this `lower` triangle, which it overwrites."""
+    """The log of the mean inverse eigenvalue of a matrix, whose `lower` triangle it overwrites."""
     inverse = dtrtri(dpotrf(lower.T, overwrite_a=True)[0], overwrite_c=True)[0].T
     return math.log(np.vdot(inverse, inverse) * (1 + _EMPTY) / len(lower))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamica.errors import InputError
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix32, kernel
 from streamica.ica.projection import project
 from streamica.ica.whitening import Whitening, whiten
 
@@ -46,7 +46,7 @@ def shrinkage(signals: np.ndarray, limit: float) -> np.ndarray | None:
 
 
 @kernel
-def _shrinkage(signals: np.ndarray, limit: float) -> tuple[np.ndarray, float]:
+def _shrinkage(signals: Matrix32, limit: float) -> tuple[np.ndarray, float]:
     factors, least = np.zeros(signals.shape[1], np.float32), 1.0
     for row in range(len(signals)):
         values = signals[row]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix, Vector, kernel
 from streamica.ica.threads import in_halves
 
 _CHUNK_VALUES = 16_384
@@ -62,7 +62,7 @@ def add_second_order(sums: np.ndarray, samples: np.ndarray, origin: np.ndarray) 
 
 
 @kernel
-def _add_products_and_sums(sums: np.ndarray, products: np.ndarray, samples: np.ndarray) -> None:
+def _add_products_and_sums(sums: Matrix, products: Matrix, samples: Matrix) -> None:
     means = column_means(samples)
     for row in range(len(products)):
         sums[-1, row] += len(samples) * means[row]
@@ -71,9 +71,7 @@ def _add_products_and_sums(sums: np.ndarray, products: np.ndarray, samples: np.n
 
 
 @kernel
-def from_second_order(
-    sums: np.ndarray, count: int, origin: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, bool]:
+def from_second_order(sums: Matrix, count: int, origin: Vector) -> tuple[np.ndarray, np.ndarray, bool]:
     """The mean and covariance, and whether the origin is so far from the mean that digits have cancelled."""
     width, far = len(origin), False
     mean, covariance = np.empty(width), np.empty((width, width))
@@ -87,7 +85,7 @@ def from_second_order(
 
 
 @kernel
-def centred(samples: np.ndarray, mean: np.ndarray) -> np.ndarray:
+def centred(samples: Matrix, mean: Vector) -> np.ndarray:
     """`samples - mean`. NumPy broadcasts slowly over few channels."""
     result = np.empty(samples.shape)
     for t in range(samples.shape[0]):
@@ -97,7 +95,7 @@ def centred(samples: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def column_means(samples: np.ndarray) -> np.ndarray:
+def column_means(samples: Matrix) -> np.ndarray:
     """`samples.mean(axis=0)`, several times as fast for few channels."""
     means, share = np.zeros(samples.shape[1]), 1 / len(samples)
     for t in range(len(samples)):

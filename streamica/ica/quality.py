@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix, kernel
 from streamica.ica.whitening import Whitening
 from streamica.records.solver_state import Interference
 
@@ -128,7 +128,7 @@ def kurtosis_by_chance(components: int, samples: float) -> float:
 
 
 @kernel
-def to_db(crosstalk: np.ndarray) -> np.ndarray:
+def to_db(crosstalk: Matrix) -> np.ndarray:
     decibels = np.empty(len(crosstalk))
     for p in range(len(crosstalk)):
         total = 10 ** (-_BEST_DB / 10)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import chdtri, stdtrit
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Indices, Matrix32, Stack32, Vector32, kernel
 
 CELL = 4  # real values in a cell
 NO_CELLS = np.empty((0, 0, CELL, 0), np.float32)
@@ -124,7 +124,7 @@ def _taper(frame: int) -> np.ndarray:
 
 @kernel
 def _tapered_frames(
-    signals: np.ndarray, indices: np.ndarray, known: int, taper: np.ndarray, hop: int
+    signals: Matrix32, indices: Indices, known: int, taper: Vector32, hop: int
 ) -> tuple[np.ndarray, np.ndarray]:
     frame = len(taper)
     ends, count, run_start = np.empty(len(indices), np.int64), 0, indices[0]
@@ -155,7 +155,7 @@ def _tapered_frames(
 
 
 @kernel
-def _as_cells(coefficients: np.ndarray) -> np.ndarray:
+def _as_cells(coefficients: Stack32) -> np.ndarray:
     """Without the constant term, and with the bands innermost, where loops vectorise."""
     count, frames, bands = len(coefficients), coefficients.shape[1], coefficients.shape[2] // CELL
     cells = np.empty((count, frames, CELL, bands), np.float32)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from streamica import kernels
 from streamica.artefacts.removal import EYE, Removal
-from streamica.daemon import kernels
 from streamica.daemon.logs import COMPILING
 from streamica.daemon.progress import Progress
 from streamica.engine.batch import fit_recording
@@ -66,7 +66,7 @@ def run_job(job: Job, progress: Progress = lambda *_: None) -> list[str]:
     scan = FaultScan(recording)
     if job.model and saved:
         if job.cleans:
-            kernels.load_cleaning(partial(progress, COMPILING))
+            kernels.prepare(kernels.CLEANING, tell=partial(progress, COMPILING))
         model, events = fitted(recording, saved, job.settings.bads, job.model.name)
     else:
         settings = job.settings.model_copy(update={"remove": remove})
@@ -127,7 +127,7 @@ def learn(recording: Recording, settings: Settings, progress: Progress) -> tuple
             "See `streamica inspect`, and pass --channels."
         )
     Removal.parse(recording.info, settings.remove)  # a mistyped entry should not cost a whole pass
-    kernels.load_all(partial(progress, COMPILING), settings.solver)
+    kernels.prepare(solver=settings.solver, tell=partial(progress, COMPILING))
     blocks = with_progress(recording, "learning", progress).blocks(piece_rows(len(recording.signals)))
     solution = fit_recording(recording.info, settings, blocks)
     if solution.model is None:

@@ -9,13 +9,13 @@ from streamica.daemon.progress import progress_bar
 
 _LOAD_WHEN_TOLD = """
 import json
-from streamica.daemon import kernels
+from streamica import kernels
 
 print(flush=True)
 input()
 shares = []
-kernels.load_cleaning(shares.append)
-compiled = [k.__name__ for k in kernels._kernels() if len(k.overloads) > sum(k.stats.cache_hits.values())]
+kernels.prepare(kernels.CLEANING, tell=shares.append, alone=False)
+compiled = [k.__name__ for k in kernels.KERNELS if len(k.overloads) > sum(k.stats.cache_hits.values())]
 print(json.dumps([compiled, shares]))
 """
 
@@ -30,11 +30,11 @@ def load_together(count):
     return sorted(json.loads(process.communicate()[0]) for process in processes)
 
 
-def test_one_process_compiles_while_the_other_waits_and_a_later_one_is_told_nothing(tmp_path, monkeypatch):
+def test_two_processes_compile_each_kernel_once_and_a_later_one_is_told_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    (by_the_other, _), (by_the_one, shares) = load_together(2)
-    assert by_the_one and not by_the_other
-    assert shares == sorted(shares) and shares[0] == 0 < shares[-1] <= 1
+    (by_the_one, shares), (by_the_other, _) = load_together(2)
+    assert by_the_one + by_the_other and not set(by_the_one) & set(by_the_other)
+    assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
     assert load_together(1) == [[[], []]]
 
 

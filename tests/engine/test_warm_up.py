@@ -36,5 +36,26 @@ sys.exit(str(variants() - ready) if variants() != ready else 0)
 
 @pytest.mark.parametrize(("solver", "cleans"), [("jacobi", "0"), ("labica", "1")])
 def test_no_kernel_is_compiled_or_loaded_once_a_separator_exists(solver, cleans):
-    run = subprocess.run([sys.executable, "-c", STREAMS, solver, cleans], cwd=ROOT, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", STREAMS, solver, cleans], cwd=ROOT, capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stderr
+
+
+WITH_A_HELPER = """
+import os, subprocess
+from streamica import kernels
+
+started, popen = [], subprocess.Popen
+subprocess.Popen = lambda *a, **k: started.append(popen(*a, **k)) or started[-1]
+os.cpu_count, kernels._WORTH_A_HELPER = lambda: 2, 1
+kernels.prepare(["ica.projection"])
+print(len(started), all(helper.poll() is not None for helper in started))
+assert all(kernel.overloads for kernel in kernels.KERNELS if kernel.__module__.endswith("projection"))
+"""
+
+
+def test_only_a_first_run_starts_a_helper_and_it_does_not_outlast_the_compiling(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    runs = [subprocess.check_output([sys.executable, "-c", WITH_A_HELPER], text=True) for _ in range(2)]
+    assert runs == ["1 True\n", "0 True\n"]

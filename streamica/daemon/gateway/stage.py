@@ -9,7 +9,7 @@ from functools import partial
 import zmq
 from streamz import Stream
 
-from streamica.daemon import kernels
+from streamica import kernels
 from streamica.daemon.config import Config
 from streamica.daemon.gateway.commands import take_command
 from streamica.daemon.gateway.endpoints import Endpoints
@@ -100,7 +100,8 @@ class _Gateway:
         loop.every(_TICK_S, self._tick)
 
     def run(self) -> None:
-        kernels.load_cleaning()  # or every stream would wait for that when one first removes something
+        # Or every stream would wait for them when one first removes something.
+        kernels.prepare(kernels.CLEANING, alone=False)
         if self._input:
             self._input.pump(self._registry)
         if not self._config.is_replay:

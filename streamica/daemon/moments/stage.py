@@ -8,8 +8,7 @@ from typing import NamedTuple
 import zmq
 from streamz import Stream
 
-from streamica import wire
-from streamica.daemon import kernels
+from streamica import kernels, wire
 from streamica.daemon.config import Config
 from streamica.daemon.lifeline import BEAT_S, Lifeline
 from streamica.daemon.loop import Loop
@@ -27,7 +26,7 @@ def serve(config: Config, lifeline: Lifeline, context: zmq.Context, guard: Guard
     gateway, solver = Guest(context), Host(context, "solver")
     guard.bind(solver.socket, str(config.stages.solver))
     guard.connect(gateway.socket, str(config.stages.moments))
-    kernels.load_all(lifeline.tell_compiling)
+    kernels.prepare(kernels.LEARNING, tell=lifeline.tell_compiling, alone=False)
     _Moments(gateway, solver, lifeline, guard).run()
 
 

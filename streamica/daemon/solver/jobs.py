@@ -6,9 +6,9 @@ from streamica.records import Snapshot, Solution
 
 
 def warm_up() -> None:
-    from streamica.daemon import kernels
+    from streamica import kernels
 
-    kernels.load_all()
+    kernels.prepare(kernels.LEARNING, alone=False)
 
 
 def solve(snapshot: Snapshot) -> tuple[Solution, float]:

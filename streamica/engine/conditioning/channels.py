@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamica.engine.conditioning.sample_checks import survey
 from streamica.engine.events import EventLog
 from streamica.errors import InputError
 from streamica.ica.matching import unexplained_without_each
-from streamica.ica.sample_checks import survey
 from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 from streamica.records.channels import ChannelStatus, named

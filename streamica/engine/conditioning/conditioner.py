@@ -10,10 +10,10 @@ from streamica.engine import schedule
 from streamica.engine.conditioning.channels import ChannelWatch
 from streamica.engine.conditioning.filters import Filters
 from streamica.engine.conditioning.outliers import Screen, lasts
+from streamica.engine.conditioning.sample_checks import usable
 from streamica.engine.events import EventLog
 from streamica.ica.outliers import glitches_in_raw, radius_limit
 from streamica.ica.projection import centred, column_means
-from streamica.ica.sample_checks import usable
 from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 from streamica.settings import Settings

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from streamica.ica.biquads import filtered, highpass, notches
 from streamica.ica.projection import centred, project
-from streamica.ica.sample_checks import filtered
 from streamica.ica.whitening import Whitening
 from streamica.records import StreamInfo
 from streamica.settings import Settings
 
 _NOTCH_WIDTH_HZ = 2.0
-_NOTCH_HARMONICS = 3
+_NOTCH_HARMONICS = 1, 2, 3
 _SHORTEST_LEVELLED = 100  # samples: the mean of fewer is itself a noise
 _PLAIN_WANDER = 3.0
 _MOST_WANDER = 50.0  # bounds how long one jolt keeps the high-pass on
@@ -27,8 +27,11 @@ class Filters:
 
     def __init__(self, info: StreamInfo, settings: Settings) -> None:
         self.corner_hz = settings.highpass_for(info.sample_rate)
-        self._notch = _notch(settings.notch_hz, info.sample_rate)
-        self._highpass = _highpass(self.corner_hz, info.sample_rate)
+        rate, mains = info.sample_rate, (settings.notch_hz or 0) / info.sample_rate
+        lines = [harmonic * mains for harmonic in _NOTCH_HARMONICS if 0 < harmonic * mains < 1 / 2]
+        self._notch = notches(lines, min(_NOTCH_WIDTH_HZ / rate, 0.1))
+        # A second-order one would let through the curvature of a large drift.
+        self._highpass = highpass(self.corner_hz / rate, 3) if self.corner_hz else np.empty((0, 5))
         self._notch_state = np.zeros((len(self._notch), 2, len(info.channels)))
         self._highpass_state = np.zeros((len(self._highpass), 2, len(info.channels)))
         self._may_level = settings.highpass_hz is None
@@ -77,28 +80,3 @@ class Filters:
             self._steady = self._wander < 1.3 + 1.5 / math.sqrt(count)
         self._last_mean = mean
         return True
-
-
-def _highpass(corner_hz: float, rate: float) -> np.ndarray:
-    """Third-order Butterworth: a second-order one lets through the curvature of a large drift."""
-    if not corner_hz:
-        return np.empty((0, 5))
-    angle = 2 * math.pi * corner_hz / rate
-    gain, warped = (1 + math.cos(angle)) / 2, math.tan(angle / 2)
-    first_order = np.array([1, -1, 0, warped - 1, 0]) / (1 + warped)
-    return np.array([_biquad((gain, -2 * gain, gain), angle, math.sin(angle) / 2), first_order])
-
-
-def _notch(mains_hz: float | None, rate: float) -> np.ndarray:
-    damping = math.tan(math.pi * min(_NOTCH_WIDTH_HZ / rate, 0.1))
-    angles = [
-        2 * math.pi * (1 + harmonic) * mains_hz / rate for harmonic in range(_NOTCH_HARMONICS) if mains_hz
-    ]
-    sections = [
-        _biquad((1.0, -2 * math.cos(angle), 1.0), angle, damping) for angle in angles if angle < math.pi
-    ]
-    return np.array(sections).reshape(-1, 5)
-
-
-def _biquad(numerator: tuple[float, float, float], angle: float, damping: float) -> np.ndarray:
-    return np.array([*numerator, -2 * math.cos(angle), 1 - damping]) / (1 + damping)

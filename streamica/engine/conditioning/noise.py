@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from streamica.engine.events import EventLog
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Mask, Matrix, Vector, kernel
 from streamica.records import StreamInfo
 from streamica.records.channels import ChannelStatus
 from streamica.roles import classify
@@ -86,7 +86,7 @@ class NoiseWatch:
 
 @kernel
 def _compare_steps(
-    raw: np.ndarray, trusted: np.ndarray, usual: np.ndarray, spans: np.ndarray, ceiling: np.ndarray
+    raw: Matrix, trusted: Mask, usual: Vector, spans: Vector, ceiling: Vector
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """Each channel's mean and largest squared step over its `usual` mean, which follows all but noise."""
     length, width = raw.shape

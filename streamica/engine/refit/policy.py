@@ -16,7 +16,8 @@ class RefitPolicy:
         self._window, self._refit_every = window, refit_every
         self.next_refit = 0  # a sample index
         self._refitted_count = 0
-        self._solved_at = self._solved_count = self._reviewed_at = self._probed_at = 0  # in the window's counts
+        self._solved_at = self._solved_count = self._reviewed_at = 0  # in the window's counts
+        self._probed_at = 0
         self._patience = _LEAST_PATIENCE
 
     def refit_is_due(self, end: int, urgent: bool) -> bool:

@@ -213,7 +213,9 @@ def _by_likelihood(snapshot: Snapshot, window: WindowSummary, previous: Model) -
     if review and snapshot.moments:
         moments = Moments.of_sums(snapshot.moments)
         cells = moments.cells_under(before.unmixing)
-        pair_mixed = _any_pair_mixed(snapshot, moments, before.unmixing, cells, review.excerpt, snapshot.moments.samples)
+        pair_mixed = _any_pair_mixed(
+            snapshot, moments, before.unmixing, cells, review.excerpt, snapshot.moments.samples
+        )
         interference = _interference(snapshot, previous, moments, before.unmixing, cells)
         if moments.tiles:
             dispersion = dispersion_of(review.products, review.sizes, curvature, count)

@@ -59,7 +59,7 @@ class SlidingMoments:
             self._sample_moments(sums, self._reference)
 
     def _stride(self, reference: Whitening) -> int:
-        """Before refinement, M needs only enough samples. Past that, it is held to the cost of a small one."""
+        """Before refinement, M needs only enough samples. Past that, it may cost what a small one does."""
         count = len(reference.whitener)
         affordable = round((count / CHEAP_COMPONENTS) ** 4) if self._refine else 1
         return max(1, min(affordable, self._window.count // (2 * enough_samples(count))))

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy.linalg.lapack import spstrf
 
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import Cells, Indices, Stack32, kernel, kernel_part
 from streamica.ica.jacobi.moments import layout
 from streamica.ica.spectra import CELL
 
@@ -79,7 +79,7 @@ def under(rows: np.ndarray, packed: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _add_tiles(sums: np.ndarray, cells: np.ndarray, stretches: np.ndarray, edges: np.ndarray) -> None:
+def _add_tiles(sums: Stack32, cells: Cells, stretches: Indices, edges: Indices) -> None:
     count, first = len(cells), 0
     while first < len(stretches):
         last = first + 1

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import IndexTable, IndexTable32, Indices, Matrix32, Vector32, kernel, kernel_part
 
 _CHUNK = 512
 _TILE_ROWS, _TILE_COLUMNS = 2, 5  # ten sums keep the multipliers busy, and small tiles are seldom empty
@@ -93,7 +93,7 @@ def _positions(signals: int) -> np.ndarray:
 
 
 @kernel
-def _gather(packed: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _gather(packed: Vector32, positions: IndexTable32) -> np.ndarray:
     matrix = np.empty(positions.shape, np.float32)
     for row in range(positions.shape[0]):
         for column in range(positions.shape[1]):
@@ -103,7 +103,7 @@ def _gather(packed: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_moments(
-    packed: np.ndarray, signals: np.ndarray, starts: np.ndarray, widths: np.ndarray, pair_index: np.ndarray
+    packed: Vector32, signals: Matrix32, starts: Indices, widths: Indices, pair_index: IndexTable
 ) -> None:
     """The blocks are too thin for BLAS, which reaches two thirds of this rate."""
     count, length = signals.shape
@@ -152,7 +152,7 @@ def _add_row(packed: np.ndarray, place: int, *sums: np.float32) -> None:
 
 
 @kernel
-def _square_vectors(rows: np.ndarray) -> np.ndarray:
+def _square_vectors(rows: Matrix32) -> np.ndarray:
     """The paper's S v_pp (eq. 22) for each row."""
     count, width = rows.shape
     vectors = np.empty((count, width * (width + 1) // 2), np.float32)
@@ -168,7 +168,7 @@ def _square_vectors(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _contract(weighted: np.ndarray, rows: np.ndarray, pair_index: np.ndarray) -> np.ndarray:
+def _contract(weighted: Matrix32, rows: Matrix32, pair_index: IndexTable) -> np.ndarray:
     """E[yp³ zk] from E[yp² zk zl]."""
     cubic = np.empty(rows.shape, np.float32)
     for p in range(rows.shape[0]):

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import IndexTable, Mask, MaskTable, Matrix, Matrix32, Stack32, kernel, kernel_part
 from streamica.ica.jacobi.cells import pair_terms, rotate_factors
 from streamica.ica.jacobi.contrasts import Contrast, givens_angle
 from streamica.ica.jacobi.moments import pair_moments
@@ -121,7 +121,7 @@ def any_pair_mixed(
 
 
 @kernel
-def _any_turn_is_sure(angles: np.ndarray, clear: np.ndarray, cells: np.ndarray) -> bool:
+def _any_turn_is_sure(angles: Matrix, clear: Mask, cells: Stack32) -> bool:
     for p in range(len(angles)):
         for q in range(p + 1, len(angles)):
             if abs(angles[p, q]) > _MIXED_ANGLE:
@@ -164,7 +164,7 @@ def _turn(rows: np.ndarray, cells: np.ndarray, p: int, q: int, angle: float) -> 
 
 @kernel
 def _angles(
-    cubic: np.ndarray, square: np.ndarray, cells: np.ndarray, pairs: np.ndarray, contrast: Contrast
+    cubic: Matrix32, square: Matrix32, cells: Stack32, pairs: IndexTable, contrast: Contrast
 ) -> np.ndarray:
     angles = np.zeros(square.shape)
     for index in range(len(pairs)):
@@ -176,9 +176,7 @@ def _angles(
 
 
 @kernel
-def _rotate_pairs(
-    rows: np.ndarray, cells: np.ndarray, pairs: np.ndarray, angles: np.ndarray, min_angle: float
-) -> float:
+def _rotate_pairs(rows: Matrix, cells: Stack32, pairs: IndexTable, angles: Matrix, min_angle: float) -> float:
     """Apply angles that were read together. A row that has turned far takes no more: they no longer hold."""
     largest, turned = 0.0, np.zeros(len(rows))
     for index in range(len(pairs)):
@@ -194,11 +192,11 @@ def _rotate_pairs(
 
 @kernel
 def _sweep_samples(
-    signals: np.ndarray,
-    cells: np.ndarray,
-    rows: np.ndarray,
-    pairs: np.ndarray,
-    settled: np.ndarray,
+    signals: Matrix32,
+    cells: Stack32,
+    rows: Matrix,
+    pairs: IndexTable,
+    settled: MaskTable,
     contrast: Contrast,
     min_angle: float,
 ) -> float:

@@ -6,7 +6,7 @@ two are posterior means, so they leave 1 only as far as the values in them deman
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Cells, Mask, Matrix32, Vector32, kernel
 from streamica.ica.jacobi.cells import range_edges
 from streamica.ica.spectra import CELL
 from streamica.records.solver_state import Scores
@@ -85,13 +85,13 @@ def cell_sums(cells: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray
 
 @kernel
 def _score_cells(
-    cells: np.ndarray,
-    spectra: np.ndarray,
-    weights: np.ndarray,
-    structured: np.ndarray,
-    scores: np.ndarray,
-    slopes_and_powers: np.ndarray,
-    power: np.ndarray,
+    cells: Cells,
+    spectra: Matrix32,
+    weights: Vector32,
+    structured: Mask,
+    scores: Cells,
+    slopes_and_powers: Cells,
+    power: Matrix32,
 ) -> None:
     count, frames, _, bands = cells.shape
     one, floor, quarter = np.float32(1), np.float32(FLOOR), np.float32(1 / CELL)

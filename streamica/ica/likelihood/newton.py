@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix, kernel
 
 _CURVATURE_FLOOR = 0.03
 _LONGEST_STEP = 0.5  # as the norm of a row's change
@@ -31,12 +31,14 @@ def relative_gradient(
     `loadings` are the components' correlations with the sphered sensors. A prior of that `weight`
     favours large ones, so that what the data leave open stays close to sphering, not to noise.
     """
-    return _gradient(products, curvature, correlation, (loadings * np.square(loadings)).dot(loadings.T), weight)
+    return _gradient(
+        products, curvature, correlation, (loadings * np.square(loadings)).dot(loadings.T), weight
+    )
 
 
 @kernel
 def _gradient(
-    products: np.ndarray, curvature: np.ndarray, correlation: np.ndarray, prior: np.ndarray, weight: float
+    products: Matrix, curvature: Matrix, correlation: Matrix, prior: Matrix, weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
     count, gradient, matched = len(prior), np.empty(prior.shape), np.empty(prior.shape)
     for p in range(count):
@@ -49,7 +51,7 @@ def _gradient(
 
 
 @kernel
-def lifts(curvature: np.ndarray, floor: float) -> np.ndarray:
+def lifts(curvature: Matrix, floor: float) -> np.ndarray:
     """What must be added to each pair's curvatures for its least eigenvalue to reach the `floor`."""
     lift = np.zeros(curvature.shape)
     for p in range(len(curvature)):
@@ -62,7 +64,7 @@ def lifts(curvature: np.ndarray, floor: float) -> np.ndarray:
 
 
 @kernel
-def solve_pairs(gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+def solve_pairs(gradient: Matrix, curvature: Matrix) -> np.ndarray:
     """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
     solved, lift = np.zeros(gradient.shape), lifts(curvature, np.float64(_CURVATURE_FLOOR))
     for p in range(len(curvature)):
@@ -85,7 +87,7 @@ def limit_step(step: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _limit_rows(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _limit_rows(step: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The step with no row longer than `_LONGEST_STEP`, and its symmetric part."""
     shares, limited, stretch = np.empty(len(step)), np.empty(step.shape), np.empty(step.shape)
     for p in range(len(step)):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix, Vector, kernel
 from streamica.ica.likelihood.score_functions import broad_information
 from streamica.ica.quality import to_db
 from streamica.records.solver_state import Scores
@@ -32,11 +32,11 @@ def score_quality_db(
 
 @kernel
 def _crosstalk(
-    information: np.ndarray,
-    broad: np.ndarray,
-    weights: np.ndarray,
-    curvature: np.ndarray,
-    dispersion: np.ndarray,
+    information: Vector,
+    broad: Vector,
+    weights: Vector,
+    curvature: Matrix,
+    dispersion: Vector,
     bands: int,
     samples: int,
 ) -> np.ndarray:

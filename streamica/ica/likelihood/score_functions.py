@@ -6,7 +6,7 @@ density (Pham and Garat). It also has the most Fisher information in the family.
 
 import numpy as np
 
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import Matrix, Matrix32, Vector, kernel, kernel_part
 
 SHAPES = 7
 _PLAIN_SHAPES = 4  # the first ones, which are enough for most symmetric sources
@@ -56,7 +56,7 @@ _ROUGHNESS, _USUAL_EDGE = _gaussian_reference()
 
 
 @kernel
-def apply_scores(signals: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def apply_scores(signals: Matrix32, coefficients: Matrix32) -> np.ndarray:
     """The scores of float32 `signals` (k, samples)."""
     scores = np.empty(signals.shape, np.float32)
     for row in range(len(signals)):
@@ -69,7 +69,7 @@ def apply_scores(signals: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def add_shape_sums(signals: np.ndarray, sums: np.ndarray) -> None:
+def add_shape_sums(signals: Matrix32, sums: Matrix) -> None:
     """Add what `fit_coefficients` needs of float32 `signals` (k, samples) to `sums` (k, SHAPE_SUMS)."""
     length = signals.shape[1]
     table = np.empty((SHAPES, length), np.float32)
@@ -121,12 +121,14 @@ def fit_coefficients(sums: np.ndarray, samples: int, smooth: bool) -> tuple[np.n
     smoothing = (_SMOOTHING * chance + _LEAST_SMOOTHING) * count
     plain, plain_information = _smooth_fit(sums, _PLAIN_SHAPES, smoothing)
     full, information = _smooth_fit(sums, SHAPES, smoothing)
-    return _blend(plain, plain_information, full, information, np.inf if smooth else _DOUBT * chance), information
+    return _blend(
+        plain, plain_information, full, information, np.inf if smooth else _DOUBT * chance
+    ), information
 
 
 @kernel
 def _blend(
-    plain: np.ndarray, plain_information: np.ndarray, full: np.ndarray, information: np.ndarray, least: float
+    plain: Matrix, plain_information: Vector, full: Matrix, information: Vector, least: float
 ) -> np.ndarray:
     """The `full` fit as far as it gains more than the `least` information, which is lowered to match."""
     coefficients = np.empty(full.shape, np.float32)
@@ -145,7 +147,7 @@ def broad_information(sums: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _smooth_fit(sums: np.ndarray, shapes: int, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
+def _smooth_fit(sums: Matrix, shapes: int, smoothing: float) -> tuple[np.ndarray, np.ndarray]:
     """Blends of the first `shapes` shapes, with a penalty on roughness, and their information."""
     coefficients, information = np.zeros((len(sums), SHAPES)), np.zeros(len(sums))
     system, edge = np.empty((SHAPES, SHAPES + 1)), SHAPES - 1
@@ -176,7 +178,7 @@ def _smooth_fit(sums: np.ndarray, shapes: int, smoothing: float) -> tuple[np.nda
 
 
 @kernel
-def mean_slopes(sums: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+def mean_slopes(sums: Matrix, coefficients: Matrix32) -> np.ndarray:
     """E[ψ'] of each component."""
     slopes = np.zeros(len(sums))
     for row in range(len(sums)):

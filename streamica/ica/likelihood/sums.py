@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix, Matrix32, Stack, Vector, kernel
 from streamica.ica.likelihood.cell_variances import cell_sums, spectra_from
 from streamica.ica.likelihood.score_functions import (
     SHAPE_SUMS,
@@ -70,19 +70,21 @@ def add_sums(sums: np.ndarray, outputs: np.ndarray, cells: np.ndarray, scores: S
     add_shape_sums(outputs, shapes)
     scored = apply_scores(outputs, scores.coefficients).dot(outputs.T)
     slopes = mean_slopes(shapes, scores.coefficients)
-    _gather(sums, scored, slopes, shapes, outputs.shape[1], *(cell_sums(cells, scores) if cells.size else _NONE))
+    _gather(
+        sums, scored, slopes, shapes, outputs.shape[1], *(cell_sums(cells, scores) if cells.size else _NONE)
+    )
 
 
 @kernel
 def _gather(
-    sums: np.ndarray,
-    scored: np.ndarray,
-    slopes: np.ndarray,
-    shapes: np.ndarray,
+    sums: Matrix,
+    scored: Matrix32,
+    slopes: Vector,
+    shapes: Matrix,
     length: int,
-    products: np.ndarray,
-    curvature: np.ndarray,
-    power: np.ndarray,
+    products: Matrix32,
+    curvature: Matrix32,
+    power: Matrix32,
 ) -> None:
     count = len(sums)
     for p in range(count):
@@ -108,7 +110,7 @@ def carry(sums: np.ndarray, change: np.ndarray) -> None:
 
 
 @kernel
-def _moved(sums: np.ndarray, turned: np.ndarray, turn: np.ndarray) -> np.ndarray:
+def _moved(sums: Stack, turned: Stack, turn: Matrix) -> np.ndarray:
     """In `turned`, a step toward a row counts by the curvature, and not by that row's own product."""
     for part in range(len(sums)):
         for p in range(len(turn)):
@@ -119,7 +121,7 @@ def _moved(sums: np.ndarray, turned: np.ndarray, turn: np.ndarray) -> np.ndarray
 
 
 @kernel
-def _finish_carry(sums: np.ndarray, products: np.ndarray, scale: np.ndarray) -> None:
+def _finish_carry(sums: Stack, products: Stack, scale: Vector) -> None:
     for part in range(len(sums)):
         for p in range(len(scale)):
             row, given = sums[part, p], products[part, p]

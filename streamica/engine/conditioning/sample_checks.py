@@ -1,15 +1,15 @@
-"""Per-sample loops behind conditioning. Arrays are (samples, channels)."""
+"""Finds the values that are missing, stuck or at a rail. Arrays are (samples, channels)."""
 
 import numpy as np
 
-from streamica.ica.compiled import kernel, kernel_part
+from streamica.ica.compiled import Indices, Mask, Matrix, Vector, kernel, kernel_part
 
 _LARGEST = 1e30  # anything beyond is a device's mark for a missing value
 _TILE = 128  # samples, which stay in cache while each channel is read in turn
 
 
 @kernel
-def survey(samples: np.ndarray, last: np.ndarray, run: np.ndarray, hold: np.ndarray) -> np.ndarray:
+def survey(samples: Matrix, last: Vector, run: Vector, hold: Vector) -> np.ndarray:
     """Per channel: longest run with no new value, the steps' energy, values at a rail.
 
     Makes every missing value in `samples` NaN. `last` (the latest finite value), `run` and `hold` (how long
@@ -61,7 +61,7 @@ def _values_at_a_rail(values: np.ndarray, witness: np.ndarray) -> int:
 
 @kernel
 def usable(
-    samples: np.ndarray, live: np.ndarray, last: np.ndarray, still: np.ndarray, stall: int
+    samples: Matrix, live: Mask, last: Vector, still: Indices, stall: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The samples in which every live channel has a value, and their positions. Others hold their last.
 
@@ -81,31 +81,3 @@ def usable(
             if still[0] <= stall:
                 positions[count], count = t, count + 1
     return kept[:count], positions[:count]
-
-
-@kernel
-def filtered(samples: np.ndarray, sections: np.ndarray, state: np.ndarray) -> np.ndarray:
-    """Run biquads, rows of (b0, b1, b2, a1, a2), down each channel. `state` is (sections, 2, channels)."""
-    result = np.empty(samples.shape) if len(sections) else samples
-    for section in range(len(sections)):
-        b0, b1, b2 = sections[section, 0], sections[section, 1], sections[section, 2]
-        a1, a2 = sections[section, 3], sections[section, 4]
-        first, second = state[section, 0], state[section, 1]
-        for t in range(samples.shape[0]):
-            for c in range(samples.shape[1]):
-                value = result[t, c] if section else samples[t, c]
-                out = b0 * value + first[c]
-                first[c] = b1 * value - a1 * out + second[c]
-                second[c] = b2 * value - a2 * out
-                result[t, c] = out
-    return result
-
-
-@kernel
-def follow_level(level: np.ndarray, mean: np.ndarray, variances: np.ndarray, share: float) -> None:
-    """Move `level` a `share` of the way to `mean`, and further if that has drifted beyond the signal."""
-    excess = 0.0
-    for c in range(len(level)):
-        excess = max(excess, (mean[c] - level[c]) ** 2 / variances[c])
-    for c in range(len(level)):
-        level[c] += min(1.0, share * (1 + excess)) * (mean[c] - level[c])
