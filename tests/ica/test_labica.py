@@ -59,7 +59,7 @@ def test_flat_sources_are_found_from_a_third_of_their_number_squared(seed):
 
 
 def test_no_long_search_is_spent_on_sources_that_are_not_flat(monkeypatch):
-    monkeypatch.setattr("streamica.ica.labica.wander._wander", lambda *_: pytest.fail("it wandered"))
+    monkeypatch.setattr("streamica.ica.labica.wander._roam", lambda *_: pytest.fail("it wandered"))
     assert fit_labica(np.random.default_rng(0).normal(size=(1300, 60))).quality_db.max() < 5
 
 

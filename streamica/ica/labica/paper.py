@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-LAST_ANGLE = 1e-4  # the paper gives no stopping rule
+LAST_ANGLE, MAX_STEPS = 1e-4, 1000  # the paper gives no stopping rule
 _TOO_CLOSE = math.cos(math.pi / 12)
 
 
@@ -20,6 +20,7 @@ def deflate(
 
     The contrast is the least absolute bound, or the support width if `two_sided`.
     """
+    signals = signals.astype(np.float64, copy=False)
     radial = np.ascontiguousarray((signals / np.maximum(np.linalg.norm(signals, axis=0), 1e-300)).T)
     rows = starts / np.linalg.norm(starts, axis=1, keepdims=True)
 

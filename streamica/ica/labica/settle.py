@@ -1,54 +1,88 @@
-"""Rows whose bounds are missing or blurred by noise: fixed-point steps on the bulk of their distribution.
+"""Fitting orthogonal rows to the bulk of their distributions. It finds sources, and serves blurred ones.
 
-These rows are held orthogonal. Sensor noise correlates the outputs, and a free likelihood step would cancel
-it with other sources, which doubles the crosstalk that the noise causes.
+The score is ψ = a (y - clip(y)) + b |y|. The first shape is the overshoot of a narrow support, and the second
+tells a near bound at one end: smooth stand-ins for the paper's two contrasts. Each is weighted as in `knots`,
+and the step is FastICA's, w ← w - E[ψ z] / excess, with momentum to carry rows over shallow minima.
+
+Sensor noise correlates the outputs. Free rows would cancel that with other sources, and double the crosstalk.
 """
 
 import numpy as np
 
-from streamica.ica.labica.polish import TOLERANCE, Polished
+from streamica.ica.compiled import kernel
+from streamica.ica.labica.knots import chance_excess
+from streamica.ica.labica.polish import Rows
 from streamica.ica.whitening import nearest_rotation
 
-_SKEW_WEIGHT = 0.4  # noise biases skewness more than it does kurtosis
-_SETTLED = 0.02  # a row that moves faster is still on its way, however weak it is
-_STILL_GAINING = 1.003  # growth of the information in one step
-_HOPELESS = 0.4  # a row with more sampling error than this may wander for ever
+_KNOT = 1.1  # 1.2 tells a uniform source from a Gaussian best, and binary sources need one nearer to 1
+# These three were chosen on the papers benchmark's few samples and noise.
+_MOMENTUM = 0.75
+_TOLERANCE = 0.2  # of a step, as a share of the row's sampling error
+_LARGEST_ERROR = 0.25  # a row with more is still on its way
 
 
-def settle(signals: np.ndarray, rows: np.ndarray, free: np.ndarray, max_steps: int) -> Polished:
-    """Move the rows numbered `free` of a square unmixing of white float32 `signals` (k, samples)."""
+def settle(
+    signals: np.ndarray, rows: np.ndarray, free: np.ndarray, max_steps: int, ample: float, skewed: bool = True
+) -> Rows:
+    """Move the rows numbered `free` of a square unmixing of white float32 `signals` (k, samples).
+
+    A free row's weight in the rotation grows with its excess until that is `ample`, toward a fixed row's.
+    """
     count, length = signals.shape
-    rows, wanted, last = rows.copy(), rows.copy(), np.zeros((len(free), count))
+    wanted, rows = rows.copy(), rows.copy()
     rows[free] = nearest_rotation(rows)[free]
-    total = 0.0
+    scores, excess = np.empty((len(free), length), np.float32), np.empty(len(free))
+    last, run = np.zeros((len(free), count)), 0
     for steps in range(1, max_steps + 1):  # noqa: B007
         current = rows[free]
-        outputs = current.astype(np.float32) @ signals
-        odd = np.tanh(outputs)
-        even = 1 - odd * odd
-        slopes = even.mean(axis=1), -2 * _row_means(odd, even)
-        scores, excess = np.zeros_like(outputs), np.full(len(free), 1e-12)
-        for shape, slope, weight in zip((odd, even), slopes, (1.0, _SKEW_WEIGHT), strict=True):
-            shape -= shape.mean(axis=1, keepdims=True)
-            linear = _row_means(shape, outputs)
-            shape -= linear[:, None] * outputs
-            gain = weight * (slope - linear) / (_row_means(shape, shape) + 1e-9)
-            shape *= gain[:, None]
-            scores += shape
-            excess += gain * (slope - linear)
-        # A free row's say in the rotation is the square root of its information, and a fixed row's is 1.
-        wanted[free] = (excess[:, None] * current - scores @ signals.T / length) / np.sqrt(excess)[:, None]
-        stepped = nearest_rotation(wanted)
-        if np.vdot(stepped[free] - current, last) < 0:  # swinging to and fro
-            stepped = nearest_rotation(stepped + rows)
-        rows[free], last = stepped[free], stepped[free] - current
-        error = np.sqrt(count / (length * excess))
-        residuals = (error < _HOPELESS) * np.linalg.norm(last, axis=1) / np.minimum(error / 10, _SETTLED)
-        if residuals.max() < TOLERANCE and excess.sum() < _STILL_GAINING * total:
+        np.matmul(current.astype(np.float32), signals, out=scores)
+        _score_bulk(scores, float(skewed), excess)
+        step = (scores @ signals.T) / (-length * excess[:, None])
+        turn = step @ current.T
+        # Nesterov's momentum, which starts over when the step turns against it.
+        run = run + 1 if np.vdot(step - (turn + turn.T) / 2 @ current, last) > 0 else 0
+        aim = current + step
+        aim += min(_MOMENTUM, run / (run + 2)) * np.linalg.norm(aim, axis=1, keepdims=True) * last
+        wanted[free] = aim * (excess / (excess + ample))[:, None]
+        rows[free] = nearest_rotation(wanted)[free]
+        last = rows[free] - current
+        error = np.sqrt(count / length * (1 / excess + 1 / 2))  # the half is the price of orthogonality
+        residuals = np.linalg.norm(last, axis=1) / (_TOLERANCE * np.minimum(error, _LARGEST_ERROR))
+        if residuals.max() < 1:
             break
-        total = excess.sum()
-    return Polished(rows, 1 + excess, residuals, steps)
+    # A row that shows only chance has nothing to converge to.
+    return Rows(rows, excess, residuals * (excess > chance_excess(count, length)), steps)
 
 
-def _row_means(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("kt,kt->k", first, second) / first.shape[1]
+@kernel
+def _score_bulk(outputs: np.ndarray, skewed: float, excess: np.ndarray) -> None:
+    """Replace `outputs` by their scores, less the constant and linear parts."""
+    count, length = outputs.shape
+    zero, one, knot = np.float32(0), np.float32(1), np.float32(_KNOT)
+    least = 1e-3 * length  # a shape that hardly varies must not rule
+    for row in range(count):
+        power = odd_sum = odd_y = odd_odd = outside = even_sum = even_y = signs = zero
+        for t in range(length):
+            y = outputs[row, t]
+            odd = y - min(max(y, -knot), knot)
+            power += y * y
+            odd_sum += odd
+            odd_y += odd * y
+            odd_odd += odd * odd
+            outside += one if odd != 0 else zero
+            even_sum += abs(y)
+            even_y += abs(y) * y
+            signs += one if y > 0 else -one
+        power += np.float32(1e-30)
+        odd_slope, even_slope = outside / length - odd_y / power, signs / length - even_y / power
+        odd_spread = max(odd_odd - odd_y * odd_y / power - odd_sum * odd_sum / length, least)
+        even_spread = max(power - even_y * even_y / power - even_sum * even_sum / length, least)
+        a, b = (
+            np.float32(odd_slope * length / odd_spread),
+            np.float32(skewed * even_slope * length / even_spread),
+        )
+        excess[row] = a * odd_slope + b * even_slope + 1e-12
+        linear, offset = (a * odd_y + b * even_y) / power, np.float32((a * odd_sum + b * even_sum) / length)
+        for t in range(length):
+            y = outputs[row, t]
+            outputs[row, t] = a * (y - min(max(y, -knot), knot)) + b * abs(y) - linear * y - offset

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamica.ica.labica.polish import Knots, Polished, knots_of, least_q_for, score
+from streamica.ica.labica.knots import Knots, knots_of, least_q_for, score
 from streamica.ica.labica.stages import is_sharp
 
 
@@ -27,8 +27,8 @@ def bounds_of(outputs: np.ndarray, correlation: np.ndarray, errors: np.ndarray) 
     count, length = outputs.shape
     least_q = least_q_for(count, length)
     knots = knots_of(np.sort(outputs, axis=1), least_q, np.sqrt(errors))
-    polished = Polished(np.linalg.cholesky(correlation), 1 + knots.excess, np.zeros(count), 0)
-    return Bounds(knots, np.flatnonzero(~is_sharp(polished, length, least_q)))
+    sharp = is_sharp(np.linalg.cholesky(correlation), knots.excess, length, least_q)
+    return Bounds(knots, np.flatnonzero(~sharp))
 
 
 def relative_step(outputs: np.ndarray, bounds: Bounds, length: int) -> np.ndarray:
