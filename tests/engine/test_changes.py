@@ -89,6 +89,14 @@ def test_blinks_and_closing_the_eyes_keep_the_window(data):
     assert separator.model.window_samples > 235 * 160
 
 
+@pytest.mark.parametrize("skipped", range(0, 128, 32))
+def test_a_troubled_electrode_and_then_a_pop_on_another_are_no_swap(data, skipped):
+    recording = open_recording(data / "eeg" / "Demo_EmotivEPOC_EyeOpen.set")
+    samples = np.concatenate([block.samples for block in recording.blocks(4096)])
+    events = Separator(14, 128).push(samples[skipped : 80 * 128]).events
+    assert not [event for event in changes(events) if len(event.channels) == 2]
+
+
 @pytest.mark.parametrize("onset_s", range(20, 24))
 def test_a_change_that_also_alters_the_rank_is_followed(onset_s):
     """The rank can be renewed between a first odd span and the one that confirms it."""

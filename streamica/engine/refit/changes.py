@@ -167,6 +167,8 @@ class ChangeDetector:
         worth = min(len(samples), max(self._span_length, _SHORTEST_POOL)) / self._inflation
         least = self._threshold / 2 * self._inflation / len(samples)
         sensors = reference.suspects(samples, worth, least)
+        if sensors and not remixed and self._score_of(sensors) < 1 / 2:  # it fits a moment, not the stretch
+            sensors = ()
         if not sensors and (remixed or self._emptier or len(earlier) == _LONGEST_PROOF):
             sensors = reference.moved(samples, worth)
         noisy = doubted is not None and (not sensors or doubted[list(sensors)].any())
@@ -174,3 +176,9 @@ class ChangeDetector:
             self._fault_scores[:] = 0
             return None
         return Change(since, sensors) if remixed or sensors or self._emptier else None
+
+    def _score_of(self, sensors: tuple[int, ...]) -> float:
+        """That of any gain on one sensor, or of the swap of two."""
+        scores = self._fault_scores.reshape(-1, self._window.channels)
+        rows = len(_GAINS) + sensors[0] if len(sensors) == 2 else slice(len(_GAINS))
+        return float(scores[rows, sensors[-1]].max())
