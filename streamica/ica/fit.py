@@ -12,7 +12,7 @@ from streamica.ica.jacobi.contrasts import contrast_from
 from streamica.ica.jacobi.rotation import Sweeps, off_the_saddle, rotate
 from streamica.ica.jacobi.window_moments import COLOURED, Moments
 from streamica.ica.likelihood.cell_variances import band_weights
-from streamica.ica.likelihood.climb import TOLERANCE, Climbed, Evidence, climb, cost
+from streamica.ica.likelihood.climb import Climbed, Evidence, climb, cost
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import Quality, interference_of, quality_of
 from streamica.ica.rank import whiten_sources
@@ -128,7 +128,7 @@ def fit_white(
     best = _best_climb(evidence, rotated.rows, earlier, max_steps, contest or not moments.tiles)
     if not moments.tiles and (turned := off_the_saddle(signals, best.rows, sweeps)) is not None:
         best = _best_climb(evidence, turned, best.rows, max_steps, contest=True)
-    outcome = rotated.sweeps + best.steps, best.residual < TOLERANCE, best.residual
+    outcome = rotated.sweeps + best.steps, best.converged, best.residual
     fit = _fit(whitening, signals, moments, best.rows, best.quality_db, *outcome)
     return replace(fit, scores=best.scores, dispersion=best.dispersion)
 

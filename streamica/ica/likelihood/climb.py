@@ -1,5 +1,6 @@
 """Likelihood steps over samples, from a Jacobi answer, with scores fitted to each component."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from streamica.ica.likelihood.cell_variances import (
     sample_weights,
     spectra_from,
 )
-from streamica.ica.likelihood.newton import limit_step, prior_weight, relative_gradient, solve_pairs
+from streamica.ica.likelihood.newton import followed, limit_step, prior_weight, relative_gradient, solve_pairs
 from streamica.ica.likelihood.quality import dispersion_of, score_quality_db
 from streamica.ica.likelihood.score_functions import SHAPE_SUMS, add_shape_sums, apply_scores, mean_slopes
 from streamica.ica.likelihood.sums import fit_scores
@@ -36,8 +37,9 @@ _PLENTY = 100
 _MEMORY = 7
 _STEPS_A_SCORE = 2  # in a slow climb, score functions change less than the rows do
 _SETTLED_SCORES = 0.2
-# A step is negligible when its square is this share of the sampling variance that is left in any case.
-TOLERANCE = 0.3
+# A climb ends when the square of the way left is this share of the sampling variance that stays in any case.
+_TOLERANCE = 0.1
+_SLOWEST = 0.63  # the ratio of one step to the last that is assumed where they shrink by less
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +64,11 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Climbed:
-    """Unit-variance rows, and the last step's size in the units of `TOLERANCE`."""
+    """Unit-variance rows, and the square of the last step as a share of the sampling variance."""
 
     rows: np.ndarray
     steps: int
+    converged: bool
     residual: float
     quality_db: np.ndarray
     scores: Scores
@@ -77,8 +80,8 @@ def climb(evidence: Evidence, rows: np.ndarray, max_steps: int) -> Climbed:
     count, length = evidence.signals.shape
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     base, step, base_gradient = rows, np.zeros((count, count)), np.zeros((count, count))
-    base_curvature, residual, slow = np.ones((count, count)), np.inf, False
-    surface, tolerance = _Surface(evidence, rows), TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
+    base_curvature, size, left, slow = np.ones((count, count)), 0.0, np.inf, False
+    surface, tolerance = _Surface(evidence, rows), _TOLERANCE * min(1.0, length / (_PLENTY * count)) ** 2
     for steps in range(1, max_steps + 1):
         gradient, curvature = surface.slope(rows, steps, slow, hurried=steps == 1 < max_steps)
         descent, ascent = -np.vdot(step, base_gradient), np.vdot(step, gradient)
@@ -87,20 +90,23 @@ def climb(evidence: Evidence, rows: np.ndarray, max_steps: int) -> Climbed:
             step, slow = step * max(0.1, descent / (descent + ascent)), True
             rows = _moved(base, step)
             continue
-        newton = solve_pairs(gradient, curvature)
-        before, residual = residual, length * float(np.vdot(gradient, newton)) / max(1, count * (count - 1))
+        hessian = followed(curvature, evidence.cells.size > 0)
+        newton = solve_pairs(gradient, hessian)
+        before, size = size, math.sqrt(length * max(np.vdot(gradient, newton), 0) / max(1, count**2 - count))
+        ratio = size / before if size < _SLOWEST * before else _SLOWEST
+        left = (size * ratio / (1 - ratio)) ** 2  # of the later steps, as a geometric series
         # Where sources are independent, Newton converges at once and older steps would only mislead.
         # So would steps that were taken under other scores.
         if slow and ascent + descent > 0 and _largest_change(curvature, base_curvature) < _SETTLED_SCORES:
             history.append((step, gradient - base_gradient))
         else:
             history.clear()
-        slow = slow or (steps > 2 and residual > before / 4)
-        step = -limit_step(_quasi_newton(gradient, curvature, history) if history else newton)
+        slow = slow or (steps > 2 and size > before / 2)
+        step = -limit_step(_quasi_newton(gradient, hessian, history) if history else newton)
         base, base_gradient, base_curvature, rows = rows, gradient, curvature, _moved(rows, step)
-        if steps > 1 and residual < (tolerance / 10 if slow else tolerance):
+        if steps > 1 and left < tolerance:
             break
-    return Climbed(rows, steps, residual, *surface.assess(base_curvature))
+    return Climbed(rows, steps, left < _TOLERANCE, size**2, *surface.assess(base_curvature))
 
 
 class _Surface:

@@ -10,10 +10,16 @@ import numpy as np
 
 from streamica.ica.compiled import Matrix, kernel
 
-_CURVATURE_FLOOR = 0.03
+_CURVATURE_FLOOR = 0.03  # twice this costs the 64-channel `implant` over a decibel
+_ABSORBED = 0.03  # twice the outputs' squared correlation within a band and within a frame, as EEG has it
 _LONGEST_STEP = 0.5  # as the norm of a row's change
 _MOST_STRETCH = 0.3
 _PRIOR = 2.2  # samples' worth a component: the most that costs short white recordings nothing
+
+
+def followed(curvature: np.ndarray, has_cells: bool) -> np.ndarray:
+    """The curvature that a step meets. Spectra and loudness follow the outputs, and so absorb a little."""
+    return curvature - _ABSORBED if has_cells else curvature
 
 
 def prior_weight(components: int, samples: int) -> float:
@@ -51,14 +57,14 @@ def _gradient(
 
 
 @kernel
-def lifts(curvature: Matrix, floor: float) -> np.ndarray:
-    """What must be added to each pair's curvatures for its least eigenvalue to reach the `floor`."""
+def lifts(curvature: Matrix) -> np.ndarray:
+    """What must be added to each pair's curvatures for its least eigenvalue to reach a floor."""
     lift = np.zeros(curvature.shape)
     for p in range(len(curvature)):
         for q in range(p):
             first, second = curvature[p, q], curvature[q, p]
             lift[p, q] = lift[q, p] = max(
-                0.0, floor - (first + second - np.sqrt((first - second) ** 2 + 4)) / 2
+                0.0, _CURVATURE_FLOOR - (first + second - np.sqrt((first - second) ** 2 + 4)) / 2
             )
     return lift
 
@@ -66,7 +72,7 @@ def lifts(curvature: Matrix, floor: float) -> np.ndarray:
 @kernel
 def solve_pairs(gradient: Matrix, curvature: Matrix) -> np.ndarray:
     """The gradient divided by the block Hessian, whose eigenvalues are held above a floor."""
-    solved, lift = np.zeros(gradient.shape), lifts(curvature, np.float64(_CURVATURE_FLOOR))
+    solved, lift = np.zeros(gradient.shape), lifts(curvature)
     for p in range(len(curvature)):
         for q in range(p):
             first, second = curvature[p, q] + lift[p, q], curvature[q, p] + lift[p, q]

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from streamica.ica.likelihood.newton import lifts, limit_step, prior_weight, relative_gradient, solve_pairs
-from streamica.ica.likelihood.sums import carry
+from streamica.ica.likelihood.newton import (
+    followed,
+    lifts,
+    limit_step,
+    prior_weight,
+    relative_gradient,
+    solve_pairs,
+)
+from streamica.ica.likelihood.sums import carry, parts_of
 
 _SAFE_STEP = 0.1
-_LEAST_CURVATURE = 0.05
 
 
 def track(
@@ -28,9 +34,10 @@ def track(
     gradient, curvature = _slope(means, correlation, loadings, prior)
     squares = np.square(carried)
     squares = squares + squares.T
-    tether = lifts(curvature, _LEAST_CURVATURE) + squares
+    hessian = followed(curvature, parts_of(sums).power.size > 0)
+    tether = lifts(hessian) + squares
     gradient += tether * carried
-    step = solve_pairs(gradient, curvature + tether + 2 * squares)
+    step = solve_pairs(gradient, hessian + tether + 2 * squares)
     if np.vdot(step, step) > _SAFE_STEP**2:
         # The blocks know nothing of correlated outputs, so a step can overshoot. Stop where the slope turns.
         step = limit_step(step)
