@@ -1,18 +1,20 @@
 """The experiments of Lee, Vrins and Verleysen (2006)."""
 
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.decomposition import FastICA
 
 from benchmarks.harness import DATA, best_cpu_seconds, print_table
 from benchmarks.papers.figure4 import figure4
 from benchmarks.papers.methods import fitted, peers
 from benchmarks.papers.plots import finish, save
 from benchmarks.papers.problems import FOUND_DB, heartbeat, problem
-from streamica import LABICA
+from streamica import LABICA, simulate
 from streamica.ica.scores import matched_sir_db, sir_db
 
 _DEFAULT, _PAPER = "LABICA", "LABICA, paper mode"
@@ -66,6 +68,10 @@ _SWEEPS = [
         {},
     ),
 ]
+_SIZES = [
+    ("uniform", 4, 1000), ("uniform", 8, 5000), ("uniform", 32, 5000), ("uniform", 16, 100_000),
+    ("uniform", 64, 30_000), ("exponential", 16, 5000), ("half sparse", 50, 5000), ("half sparse", 100, 5000),
+]  # fmt: skip
 _QUICK_SWEEPS = [
     Sweep("1. Large scale, N = 5,000", "sources", "count", {20: 1}, {}),
     Sweep("3. Hilbert mixing, N = 5,000", "sources", "count", {10: 1}, {"ill_conditioned": True}),
@@ -78,6 +84,9 @@ def run(quick: bool) -> None:
     for sweep, curve in zip(sweeps, curves, strict=True):
         print_table(f"{sweep.title}: mean SIR in dB (sources recovered)", _sweep_rows(sweep, curve))
     print_table("LABICA's speed, N = 5,000: CPU seconds", _speed_rows((20,) if quick else (50, 200)))
+    print_table(
+        "LABICA beside float32 FastICA", (_beside_fastica(*size) for size in _SIZES[: 2 if quick else None])
+    )
     if not quick:
         _plot_sweeps(sweeps[:4], curves[:4])
     _foetal_ecg(quick)
@@ -92,7 +101,9 @@ def _sweep_rows(sweep: Sweep, curve: dict[str, list[np.ndarray]]) -> Iterator[di
         problems = [problem(seed, **sweep.fixed, **{sweep.argument: value}) for seed in range(runs)]
         row, details = {sweep.label: value, "runs": runs}, {}
         for name, method in methods.items():
+            began = time.process_time()
             transfers = [method(samples) @ mixing for samples, mixing in problems]
+            seconds = (time.process_time() - began) / runs
             sirs = np.array([sir_db(transfer) for transfer in transfers])
             matched = np.array([matched_sir_db(transfer) for transfer in transfers])
             found = matched > FOUND_DB
@@ -104,6 +115,8 @@ def _sweep_rows(sweep: Sweep, curve: dict[str, list[np.ndarray]]) -> Iterator[di
                     "LABICA's worst run": float(sirs.min()),
                     "its fewest sparse recovered": int(found[:, half:].sum(axis=1).min()),
                     "its median uniform source": float(np.median(matched[:, :half])),
+                    "its worst source": float(matched.min()),
+                    "its CPU seconds": seconds,
                 }
         yield row | details
 
@@ -121,6 +134,21 @@ def _speed_rows(counts: tuple[int, ...]) -> Iterator[dict[str, Any]]:
             "Figure 4 in NumPy": literal,
             "Figure 4 / LABICA": literal / default,
         }
+
+
+def _beside_fastica(family: str, count: int, length: int) -> dict[str, Any]:
+    """Median times and mean SIRs of five runs."""
+    runs = []
+    for seed in range(5):
+        samples, mixing = problem(seed, count, length)
+        if family != "half sparse":
+            samples = simulate.sources([family] * count, length, np.random.default_rng(seed)) @ mixing.T
+        peer = FastICA(whiten_solver="eigh", random_state=0)
+        fits = partial(fitted(LABICA(random_state=0)), samples), partial(fitted(peer), samples.astype("f4"))
+        runs.append([(seconds, sir_db(rows @ mixing)) for seconds, rows in map(best_cpu_seconds, fits)])
+    (ours, theirs), (sir, their_sir) = np.median(runs, axis=0)[:, 0], np.mean(runs, axis=0)[:, 1]
+    size = {"sources": f"{count} {family}", "samples": length}
+    return size | {"ms": 1e3 * ours, "FastICA ×": theirs / ours, "SIR, dB": sir, "FastICA's": their_sir}
 
 
 def _plot_sweeps(sweeps: list[Sweep], curves: list[dict[str, list[np.ndarray]]]) -> None:
