@@ -58,6 +58,11 @@ def test_flat_sources_are_found_from_a_third_of_their_number_squared(seed):
     assert matched_sir_db(fit_labica(samples).unmixing @ mixing).min() > FOUND_DB
 
 
+def test_a_long_recording_is_searched_on_a_part_and_polished_on_the_whole():
+    samples, mixing = problem(15, count=6, length=60_000)
+    assert matched_sir_db(fit_labica(samples).unmixing @ mixing).min() > 58
+
+
 def test_no_long_search_is_spent_on_sources_that_are_not_flat(monkeypatch):
     monkeypatch.setattr("streamica.ica.labica.wander._roam", lambda *_: pytest.fail("it wandered"))
     assert fit_labica(np.random.default_rng(0).normal(size=(1300, 60))).quality_db.max() < 5
@@ -118,10 +123,14 @@ def test_a_warm_start_keeps_order_and_sign_in_few_steps():
     assert fit.iterations < 10
 
 
-def test_a_start_that_no_longer_fits_is_given_up():
-    samples, mixing = problem(6, count=12)
-    start = fit_labica(problem(7, count=12)[0]).unmixing
-    assert matched_sir_db(fit_labica(samples, start=start).unmixing @ mixing).min() > 33
+@pytest.mark.parametrize("count", [2, 12])
+def test_a_start_that_no_longer_fits_is_given_up(count):
+    for seed in range(20):
+        samples, mixing = problem(seed, count)
+        start = fit_labica(problem(seed + 20, count)[0]).unmixing
+        sir = matched_sir_db(fit_labica(samples, start=start).unmixing @ mixing)
+        assert sir.min() > 33
+        assert sir[count // 2 :].min() > 80
 
 
 def test_a_start_on_a_sum_of_sparse_sources_is_given_up():

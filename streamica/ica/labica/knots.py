@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix, Matrix32, Vector, kernel
 
 _LEAST_Q = 20  # the paper's
 
@@ -38,12 +38,12 @@ def chance_excess(count: int, length: int) -> float:
 def knots_of(ordered: np.ndarray, least_q: int, blur: np.ndarray) -> Knots:
     """The best knots for sorted, standardised float32 outputs (k, samples) that may be off by `blur`."""
     knots = Knots(np.empty((len(ordered), 6), np.float32), np.empty(len(ordered)), np.empty(len(ordered)))
-    _place_knots(ordered, least_q, blur, np.empty((5, 2)), *knots)
+    _place_knots(ordered, int(least_q), blur, np.empty((5, 2)), *knots)
     return knots
 
 
 @kernel
-def score(outputs: np.ndarray, shapes: np.ndarray, scores: np.ndarray) -> None:
+def score(outputs: Matrix32, shapes: Matrix32, scores: Matrix32) -> None:
     """Fill `scores` with each row's score function of its `outputs`."""
     zero = np.float32(0)
     for row in range(len(outputs)):
@@ -56,13 +56,13 @@ def score(outputs: np.ndarray, shapes: np.ndarray, scores: np.ndarray) -> None:
 
 @kernel
 def _place_knots(
-    ordered: np.ndarray,
+    ordered: Matrix32,
     least_q: int,
-    blur: np.ndarray,
-    ends: np.ndarray,
-    shapes: np.ndarray,
-    excess: np.ndarray,
-    beyond: np.ndarray,
+    blur: Vector,
+    ends: Matrix,
+    shapes: Matrix32,
+    excess: Vector,
+    beyond: Vector,
 ) -> None:
     """Choose a knot for each end by itself, the upper one mirrored, and weigh the two by least squares."""
     count, length = ordered.shape

@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix32, Vector32, kernel
 from streamica.ica.labica.knots import knots_of, score
 
-_LEAST_GAIN = 1.2  # of a row's information in a step, which is under 1 dB of its error
+# Steps go on while one multiplies some row's information by this. A faint row gains slowly at first.
+_LEAST_GAIN, _LEAST_FAINT_GAIN = 2.0, 1.2
+_STRONG = 200  # a row's power over its error, from which it is not faint
 _PEAK = 16.0  # above its spread, how far a trace of another sparse source reaches: the sparsities benchmark
 
 
@@ -31,7 +33,7 @@ def polish(
     signals: np.ndarray, rows: np.ndarray, free: np.ndarray, least_q: int, max_steps: int, error: float
 ) -> Rows:
     """Move the rows numbered `free`, now off by about `error`, of a square unmixing of white `signals`."""
-    length = signals.shape[1]
+    count, length = signals.shape
     rows, leverage = rows.copy(), np.einsum("kt,kt->t", signals, signals) / length
     outputs, scores = np.zeros((2, len(free), length), np.float32)
     moved, beyond, best = np.full(len(free), error), np.ones(len(free)), np.ones(len(free))
@@ -47,12 +49,13 @@ def polish(
         pull = (scores @ signals.T) * ((1 + excess) / length)[:, None]
         stepped = unit(current + (np.linalg.inv(rows).T[free] - current - pull) / (2 + excess)[:, None])
         rows[free], moved = stepped, np.linalg.norm(stepped - current, axis=1)
-        gains = (1 + excess) / best
+        least_gain = np.where(excess > _STRONG * count / length, _LEAST_GAIN, _LEAST_FAINT_GAIN)
+        residuals = np.maximum((1 + excess) / best - 1, 0) / (least_gain - 1)
         if steps > 1:  # the first step has no scores to leave out, and overstates
             best = np.maximum(best, 1 + excess)
-            if gains.max() < _LEAST_GAIN:
+            if residuals.max() < 1:
                 break
-    return Rows(rows, excess, np.log(np.maximum(gains, 1)) / math.log(_LEAST_GAIN), steps)
+    return Rows(rows, excess, residuals, steps)
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
@@ -60,7 +63,7 @@ def unit(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _leave_one_out(outputs: np.ndarray, scores: np.ndarray, leverage: np.ndarray) -> None:
+def _leave_one_out(outputs: Matrix32, scores: Matrix32, leverage: Vector32) -> None:
     """Undo each sample's pull on its own output, standardise, and leave a copy in `scores`.
 
     Else k free weights would line up k samples on a bound that is not there.

@@ -9,7 +9,7 @@ Sensor noise correlates the outputs. Free rows would cancel that with other sour
 
 import numpy as np
 
-from streamica.ica.compiled import kernel
+from streamica.ica.compiled import Matrix32, Vector, kernel
 from streamica.ica.labica.knots import chance_excess
 from streamica.ica.labica.polish import Rows
 from streamica.ica.whitening import nearest_rotation
@@ -55,7 +55,7 @@ def settle(
 
 
 @kernel
-def _score_bulk(outputs: np.ndarray, skewed: float, excess: np.ndarray) -> None:
+def _score_bulk(outputs: Matrix32, skewed: float, excess: Vector) -> None:
     """Replace `outputs` by their scores, less the constant and linear parts."""
     count, length = outputs.shape
     zero, one, knot = np.float32(0), np.float32(1), np.float32(_KNOT)

@@ -30,8 +30,8 @@ class Plan:
     patient: bool = False  # search long where samples are few; a stream does better to wait for more
 
 
-def separate(signals: np.ndarray, start: np.ndarray | None, plan: Plan) -> Rows:
-    """Unmix white float32 `signals` (k, samples), searching only where the unit rows `start` do not serve."""
+def separate(signals: np.ndarray, start: np.ndarray | None, plan: Plan, retry: bool = True) -> Rows:
+    """Unmix white float32 `signals` (k, samples), searching only if the unit rows `start` do not serve."""
     count, length = signals.shape
     least_q, max_steps = least_q_for(count, length, plan.q), plan.max_steps or _MAX_STEPS
     lost = everything = np.arange(count)
@@ -40,7 +40,9 @@ def separate(signals: np.ndarray, start: np.ndarray | None, plan: Plan) -> Rows:
         rows = np.linalg.qr(plan.rng.normal(size=(count, count)))[0]
     else:
         rows, polished = start.copy(), polish(signals, start, everything, least_q, max_steps, bound_error)
-        lost = lost[~_is_source(polished, lost, length) | (np.vecdot(polished.rows, start) < _SAME_ROW)]
+        # One row that does not fit puts all in doubt: a mixture can have a fair bound too.
+        if (_is_source(polished, lost, length) & (np.vecdot(polished.rows, start) > _SAME_ROW)).all():
+            lost = lost[:0]
     while len(lost) > 1:
         rows[lost] = _search(signals, rows, lost, plan, stuck)
         polished = polish(signals, rows, lost, least_q, max_steps, _SEARCH_ERROR)
@@ -55,6 +57,9 @@ def separate(signals: np.ndarray, start: np.ndarray | None, plan: Plan) -> Rows:
         return polished
     polished.rows[blurred] = rows[blurred]
     settled = settle(signals, polished.rows, blurred, max_steps, _AMPLE_IF_BLURRED)
+    strayed = np.vecdot(settled.rows, rows)[blurred] < _SAME_ROW
+    if retry and (settled.excess[strayed] > 2 * chance_excess(count, length)).any():
+        return separate(signals, settled.rows, plan, retry=False)  # they were mixtures, and may be sharp now
     polished.excess[blurred], polished.residuals[blurred] = settled.excess, settled.residuals
     return polished._replace(rows=settled.rows, steps=polished.steps + settled.steps)
 
@@ -68,12 +73,10 @@ def _search(signals: np.ndarray, rows: np.ndarray, lost: np.ndarray, plan: Plan,
     if count < len(rows):
         basis = np.linalg.qr(np.delete(rows, lost, axis=0).T, mode="complete")[0].T[-count:]
         signals = basis.astype(np.float32) @ signals
-    start = wander(signals, plan.rng) if stuck and plan.patient else None
+    start = wander(signals, plan.rng) if plan.patient and not stuck else None
+    skewed = start is None and not (stuck or plan.two_sided)
     start = rows[lost] @ basis.T if start is None else start
-    return (
-        settle(signals, start, np.arange(count), _SEARCH_STEPS, _AMPLE, not (stuck or plan.two_sided)).rows
-        @ basis
-    )
+    return settle(signals, start, np.arange(count), _SEARCH_STEPS, _AMPLE, skewed).rows @ basis
 
 
 def _is_source(polished: Rows, free: np.ndarray, length: int) -> np.ndarray:

@@ -27,8 +27,10 @@ _HARDEST = 8.0  # difficulty, at which a search takes minutes; each unit more ta
 
 
 def wander(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-    """A rotation of white `signals` (k, samples) toward flat sources, or None if none is within reach."""
+    """A rotation of white `signals` (k, samples) toward flat sources, or None where this does not suit."""
     count, length = signals.shape
+    if count**2 <= length:  # `settle` finds so few faster
+        return None
     # The sources' mean kurtosis, which no rotation hides (Mardia 1970), must be deeper than chance minima.
     flatness = 2 - float(np.einsum("kt,kt->t", signals, signals).var()) / count
     if flatness < max(math.sqrt(24 * count / length), count**2 / length / _HARDEST):
@@ -36,7 +38,6 @@ def wander(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
     found, basis, idle = np.empty((0, count)), np.eye(count), 0
     rows = unit(rng.normal(size=(_ROWS, count))).astype(np.float32)
     velocity, multipliers = np.zeros_like(rows), np.zeros((_ROWS, length), np.float32)
-    # `settle` finds the last sources faster.
     while len(basis) ** 2 > length / 2 and idle < _patience(len(basis) ** 2 / (length * flatness)):
         rows, velocity, means = _roam(signals, rows, velocity, multipliers)
         at_rest, idle = np.linalg.norm(means, axis=1) > _AT_REST, idle + 1
