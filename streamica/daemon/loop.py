@@ -34,11 +34,18 @@ class Loop:
         self._running = True
         self._poller = zmq.Poller()
         self._readers: dict[object, tuple[_Reader, _Receive]] = {}
+        # Of each socket that had messages left after its turn: `_idle_clock` when it fell behind.
+        self._behind: dict[zmq.Socket, float] = {}
         self._timers: list[_Timer] = []
         self._posted: deque[Callable[[], object]] = deque()
         self._bell, self._ringer = plain_sockets.socketpair()
         self._ringer.setblocking(False)
         self._poller.register(self._bell.fileno(), zmq.POLLIN)
+
+    @property
+    def starved_s(self) -> float:
+        """How long the thread has been kept from running since messages began to queue up for it."""
+        return _idle_clock() - min(self._behind.values()) if self._behind else 0.0
 
     def read(self, socket: zmq.Socket, reader: _Reader, receive: _Receive = sockets.receive) -> None:
         """Give `reader` the frames of each message."""
@@ -66,8 +73,11 @@ class Loop:
         while self._running:
             if (now := time.monotonic()) >= next_due:
                 next_due, busy = self._run_timers(now), True
-            for source, _ in self._poller.poll(0 if busy else math.ceil((next_due - now) * 1000)):
-                self._drain(source)
+            ready = self._poller.poll(0 if busy or self._behind else math.ceil((next_due - now) * 1000))
+            before, self._behind = self._behind, {}
+            for source, _ in ready:
+                if not self._drain(source):
+                    self._behind[source] = before.get(source) or _idle_clock()
             turn_ends = time.monotonic() + 2 * _TURN_S
             while (busy := work()) and time.monotonic() < turn_ends:
                 pass
@@ -79,13 +89,22 @@ class Loop:
                 timer.action()
         return min(timer.due for timer in self._timers)
 
-    def _drain(self, source: zmq.Socket | int) -> None:
+    def _drain(self, source: zmq.Socket | int) -> bool:
+        """False if its turn ended first."""
         if isinstance(source, int):
             self._bell.recv(4096)
             while self._posted:
                 self._posted.popleft()()
-            return
+            return True
         reader, receive = self._readers[source]
         turn_ends = time.monotonic() + _TURN_S
-        while time.monotonic() < turn_ends and (frames := receive(source)):
+        while frames := receive(source):
             reader(frames)
+            if time.monotonic() > turn_ends:
+                return False
+        return True
+
+
+def _idle_clock() -> float:
+    """Advances only while this thread is not running."""
+    return time.monotonic() - time.thread_time()

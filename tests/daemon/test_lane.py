@@ -183,18 +183,40 @@ def test_wide_streams_leave_a_worker_to_the_others():
     assert dispatch.begin_next() is None
 
 
-def test_the_spare_worker_is_used_only_once_the_others_are_held_up():
-    dispatch = Dispatch(SimpleNamespace(connected=True, greeting={"slots": 2, "last_is_spare": True}))
-    for _ in range(2):
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now, time_ns=int, thread_time=int)
+    for module in ("dispatch", "learning"):
+        monkeypatch.setattr(f"streamica.daemon.moments.{module}.time", clock)
+    return clock
+
+
+def dispatch_with(streams, **greeting):
+    dispatch = Dispatch(SimpleNamespace(connected=True, greeting=greeting))
+    for _ in range(streams):
         learning = Learning(make_lane(live=True).opening())
         learning.add(Block(0, SAMPLES[:500]))
         learning.do_chore()
         dispatch.follow(learning)
-    first = dispatch.begin_next()
-    first.solve_began = float("inf")
-    assert dispatch.begin_next() is None
-    first.solve_began = -float("inf")
-    assert dispatch.begin_next() not in (None, first)
+    return dispatch
+
+
+def test_the_spare_worker_is_used_only_once_the_others_are_held_up(clock):
+    dispatch = dispatch_with(2, slots=2, last_is_spare=True)
+    assert dispatch.begin_next() and not dispatch.begin_next()
+    clock.now += 0.3
+    assert dispatch.begin_next()
+
+
+def test_for_a_starved_gateway_refits_slow_down_but_never_stop(clock):
+    dispatch, begun = dispatch_with(6, slots=6), []
+    for _ in range(6):
+        dispatch.slow_down()
+        begun.append(bool(dispatch.begin_next()))
+        clock.now += 0.03
+    assert begun == [True, False] * 3
+    clock.now += 0.03
+    assert all(dispatch.begin_next() for _ in range(3))
 
 
 def test_most_refits_need_no_worker_and_a_stream_that_is_behind_catches_up_first():

@@ -1,6 +1,7 @@
 """The moments stage's end of the link to the solver: which stream is solved next."""
 
 import itertools
+import math
 import time
 from operator import attrgetter
 
@@ -10,6 +11,8 @@ from streamica.net.link import Host
 from streamica.records import Solution
 
 _SLOW_S = 1.0
+_SLOWED_FOR_S = 0.05  # the gateway asks again every 0.02 s while it needs to
+_SLOWED_INTERVAL_S = 0.05  # refits never stop, or a busy machine would leave streams without models
 _HELD_UP_S = 0.25  # a spare worker is used only while all the others have been busy for so long
 
 
@@ -21,6 +24,7 @@ class Dispatch:
         self._due: set[Learning] = set()
         self._promised: set[Learning] = set()  # each has a worker, and is taking its snapshot
         self._jobs: dict[int, Learning] = {}
+        self._slowed_until = self._last_began = -math.inf
         self._job_numbers = itertools.count(time.time_ns())  # the solver may still answer a predecessor's
 
     def follow(self, learning: Learning) -> None:
@@ -40,15 +44,22 @@ class Dispatch:
         self._due.discard(learning)
         self._promised.discard(learning)
 
+    def slow_down(self) -> None:
+        """Begin few refits for a moment, because the gateway is short of processor time."""
+        self._slowed_until = time.monotonic() + _SLOWED_FOR_S
+
     def begin_next(self) -> Learning | None:
         """Promise a free worker to the first stream in line. Slow solves leave the last to quicker ones."""
         if not self._due or not self._solver.connected:
+            return None
+        now = time.monotonic()
+        if now < min(self._slowed_until, self._last_began + _SLOWED_INTERVAL_S):
             return None
         running, slots = [*self._promised, *self._jobs.values()], self._solver.greeting["slots"]
         if len(running) >= slots:
             return None
         spare_only = len(running) == slots - 1 and self._solver.greeting.get("last_is_spare")
-        if spare_only and any(time.monotonic() - learning.solve_began < _HELD_UP_S for learning in running):
+        if spare_only and any(now - learning.solve_began < _HELD_UP_S for learning in running):
             return None
         shortest_s = min((learning.solve_s for learning in running), default=0)
         last_free = len(running) == slots - 1 and shortest_s > _SLOW_S
@@ -56,6 +67,7 @@ class Dispatch:
         if first := min(line, key=attrgetter("next_solve"), default=None):
             self._due.remove(first)
             self._promised.add(first)
+            self._last_began = now
             first.begin_solve()
         return first
 

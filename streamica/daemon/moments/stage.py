@@ -73,6 +73,8 @@ class _Moments:
             self._open(stream, wire.read_record(fields, Opening))
         elif kind == "close":
             self._close(stream)
+        elif kind == "slow_down":
+            self._dispatch.slow_down()
         elif kind == "joined":
             self._orphans = dict.fromkeys(self._streams, time.monotonic() + _ORPHAN_S)
         return self._streams.get(stream)
