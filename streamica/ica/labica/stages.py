@@ -40,8 +40,9 @@ def separate(signals: np.ndarray, start: np.ndarray | None, plan: Plan, retry: b
         rows = np.linalg.qr(plan.rng.normal(size=(count, count)))[0]
     else:
         rows, polished = start.copy(), polish(signals, start, everything, least_q, max_steps, bound_error)
-        # One row that does not fit puts all in doubt: a mixture can have a fair bound too.
-        if (_is_source(polished, lost, length) & (np.vecdot(polished.rows, start) > _SAME_ROW)).all():
+        # A mixture can have a fair bound too, so one row that moves ten times its error puts all in doubt.
+        stayed = np.vecdot(polished.rows, start) > max(_SAME_ROW, 1 - (10 * bound_error) ** 2 / 2)
+        if (stayed & _is_source(polished, lost, length)).all():
             lost = lost[:0]
     while len(lost) > 1:
         rows[lost] = _search(signals, rows, lost, plan, stuck)
