@@ -9,6 +9,7 @@ from streamica.artefacts import labelling
 from streamica.engine import schedule
 from streamica.engine.conditioning.conditioner import Chunk, Conditioner
 from streamica.engine.events import EventLog
+from streamica.engine.refit.snapshots import for_full_solve
 from streamica.engine.refit.solver import solve
 from streamica.errors import InputError
 from streamica.ica.fit import MAX_STEPS
@@ -19,7 +20,7 @@ from streamica.ica.spectra import frame_length
 from streamica.ica.threads import both_cores
 from streamica.ica.whitening import Whitening, whiten_covariance
 from streamica.records import Block, Event, Snapshot, Solution, StreamInfo
-from streamica.records.refit import WindowSamples, WindowSummary
+from streamica.records.refit import WindowSummary
 from streamica.settings import Settings
 
 _KEPT_VALUES = 4_000_000
@@ -88,15 +89,7 @@ def fit_recording(info: StreamInfo, settings: Settings, blocks: Iterable[Block])
         None,
         "samples",
         WindowSummary(len(samples), covariance, mean, full=True, young=False),
-        WindowSamples(
-            signals,
-            indices,
-            whitening.whitener,
-            whitening.dewhitener,
-            frame,
-            whitening.noise,
-            whitening.coarse,
-        ),
+        for_full_solve(whitening, signals, indices, frame),
         recent=samples if labelling.applies(info, settings) else None,
     )
     solution = solve(snapshot, MAX_STEPS)

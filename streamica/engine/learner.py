@@ -5,7 +5,6 @@ size changes nothing.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,28 +16,19 @@ from streamica.engine.conditioning.noise import NoiseWatch
 from streamica.engine.conditioning.oddities import Oddities
 from streamica.engine.events import EventLog
 from streamica.engine.refit.changes import Change, ChangeDetector
+from streamica.engine.refit.frozen import Frozen
 from streamica.engine.refit.policy import RefitPolicy
-from streamica.engine.refit.snapshots import Statistics
-from streamica.engine.refit.states import GOOD_DB
-from streamica.engine.refit.transfer import bridged
+from streamica.engine.refit.snapshots import Gatherer
+from streamica.engine.window.beginning import Beginning
 from streamica.engine.window.slabs import Window
 from streamica.errors import InputError
 from streamica.ica.compiled import Vector, kernel
-from streamica.ica.outliers import glitches_among
-from streamica.ica.whitening import Whitening
-from streamica.records import Block, Event, Model, ModelState, Snapshot, StreamInfo
-from streamica.records.channels import LOST, ChannelStatus, named
+from streamica.records import Block, Event, Model, Snapshot, StreamInfo
+from streamica.records.channels import ChannelStatus
 from streamica.roles import signal_mask
 from streamica.settings import Settings
 
 _CANNOT_WHITEN = InputError, np.linalg.LinAlgError
-_OTHER_UNITS = 30.0  # halfway to a thousand
-_LAST_SECOND_LOOK = 64  # in lengths of the first samples
-
-
-class _Frozen(NamedTuple):
-    original: Model
-    served: Model  # with the channels bridged that have been marked bad since
 
 
 class Learner:
@@ -55,7 +45,7 @@ class Learner:
         self._refit_every = self._interval * schedule.checks_per_refit(info, settings)
         self._fewest = schedule.first_window(info, settings)
         self._events = EventLog(info)
-        self._oddities = Oddities(self._events)
+        self._oddities = Oddities(self._events, model)
         self._conditioner = Conditioner(info, settings, self._events)
         self._window = Window(channels, capacity)
         relearn = min(capacity // 2, max(10 * channels**2, 2500))
@@ -66,15 +56,14 @@ class Learner:
         self._noise = NoiseWatch(info, self._events)
         self._watchable = model is not None  # the latest model, or one before it, is of this mixing
         self._policy = RefitPolicy(self._window, self._refit_every)
-        self._statistics = Statistics(self._window, settings, self._policy, model, self._conditioner)
+        self._gatherer = Gatherer(self._window, settings, self._policy, model, self._conditioner)
         self._waiting, self._waiting_count = np.empty((self._interval, channels)), 0
         self._end: int | None = None
         self._level = np.zeros(channels)  # the raw mean: steady while it only jitters, but quick under drift
-        # How many samples began the window, unjudged; and at which count of it they are looked at again.
-        self._unjudged = self._second_look = 0
-        self._stale = self._changed = False
-        self._unsized = model
-        self._frozen: _Frozen | None = None
+        self._beginning: Beginning | None = None
+        self._stale = False  # the latest check added nothing to the window, or suspects a change
+        self._changed = False  # a change has been told, and no model of the new mixing has come
+        self._frozen: Frozen | None = None
         self.configure(settings)
 
     def push(self, block: Block) -> list[Event]:
@@ -100,11 +89,11 @@ class Learner:
         self.due, end = False, self._events.sample
         snapshot = Snapshot(self._info, self._settings, end, self._model, channel_status=self._statuses())
         if self._frozen and self._model:
-            return replace(snapshot, frozen=replace(self._frozen.served, state=self._frozen_state()))
+            return replace(snapshot, frozen=self._frozen.published(snapshot.channel_status, self._changed))
         if self._window.count and self._imputer.any_used and not self._stale:
             level = self._level.copy() if self._conditioner.highpassed else None
             try:
-                snapshot = self._statistics.gather(snapshot, level, self._detector.baseline, self._changed)
+                snapshot = self._gatherer.gather(snapshot, level, self._detector.baseline, self._changed)
             except _CANNOT_WHITEN as error:
                 self._give_up(error)
         wanted = snapshot.route != "hold" and labelling.samples_wanted(
@@ -115,14 +104,13 @@ class Learner:
     def adopt(self, model: Model) -> None:
         """Continue from the model that the last snapshot gave."""
         self._model = model
-        if not self._frozen and self._statistics.adopt(model):
+        if not self._frozen and self._gatherer.adopt(model):
             self._changed, self._watchable = False, True
 
     def configure(self, settings: Settings) -> None:
         """Take up `remove`, `bads` and `frozen`. What is frozen is the model that was adopted last."""
-        model, frozen = self._frozen.original if self._frozen else self._model, None
-        if settings.frozen and model:
-            frozen = _Frozen(model, bridged(model, named(settings.bads, self._info.channels)))
+        model = self._frozen.original if self._frozen else self._model
+        frozen = Frozen(model, settings.bads) if settings.frozen and model else None
         self._conditioner.channels.set_bads(settings.bads)
         if self._frozen and not frozen and self._changed:  # which has been told
             self._stop_watching()
@@ -133,16 +121,6 @@ class Learner:
         if not noisy:
             return statuses
         return tuple(noisy.get(c, status) if status == "ok" else status for c, status in enumerate(statuses))
-
-    def _frozen_state(self) -> ModelState:
-        """A frozen model is stale while the stream is not the one that it describes."""
-        assert self._frozen
-        served = self._frozen.served
-        if self._changed or self._lacks_channels(served):
-            return "stale"
-        if served.state == "stale":  # it was when it was saved
-            return "good" if served.quality_db.max() >= GOOD_DB else "undetermined"
-        return served.state
 
     def _cross_gap(self, start: int) -> None:
         if self._end is None:
@@ -164,10 +142,8 @@ class Learner:
         except _CANNOT_WHITEN as error:
             self._give_up(error)
         self._stale = not urgent and (self._window.taken == taken or self._detector.suspicious)
-        if self._frozen and (model := self._model):
-            statuses, served = self._statuses(), self._frozen.served
-            self.due |= (statuses, self._frozen_state()) != (model.channel_status, model.state)
-            self.due |= not np.array_equal(served.unmixing, model.unmixing)
+        if self._frozen and self._model:
+            self.due |= self._frozen.differs_from(self._model, self._statuses(), self._changed)
         elif may_refit and (self._model or self._window.count):
             self.due |= self._policy.refit_is_due(end, urgent)
 
@@ -178,7 +154,7 @@ class Learner:
 
     def _start_over(self, keep_window: bool) -> None:
         """The one reset: the latest model no longer describes the stream."""
-        self._statistics.start_over()
+        self._gatherer.start_over()
         if not self._frozen:
             self._stop_watching()
         if not keep_window:
@@ -193,7 +169,7 @@ class Learner:
     def _take(self, raw: np.ndarray, start: int) -> bool:
         """Returns whether a refit is needed at once."""
         taken = self._window.taken
-        chunk = self._conditioner.condition(raw, start, self._statistics.whitening)
+        chunk = self._conditioner.condition(raw, start, self._gatherer.whitening)
         self._noise.inspect(raw, self._conditioner.channels.trusted)
         urgent = self._imputer.fill(chunk.samples, self._conditioner.channels.trusted)
         if urgent:
@@ -202,22 +178,12 @@ class Learner:
             urgent |= self._learn(chunk)
         if self._window.count:
             urgent |= self._drop_glitch_at_start()
-            renewed = self._statistics.update(self._imputer.used, self._model)
+            renewed = self._gatherer.update(self._imputer.used, self._model)
             share = min(1.0, (self._window.taken - taken) / self._window.count)
-            _follow_level(self._level, self._conditioner.raw_mean, self._statistics.variances, share)
+            _follow_level(self._level, self._conditioner.raw_mean, self._gatherer.variances, share)
             if renewed:
                 self._oddities.consider(renewed, self._level)
-                self._compare_sizes(renewed)
         return urgent
-
-    def _compare_sizes(self, whitening: Whitening) -> None:
-        """Once, for a model from elsewhere: the detector takes any loudness for the sources' own."""
-        if model := self._unsized:
-            self._unsized = None
-            ratio = np.linalg.norm(model.standardised.unmixing @ whitening.dewhitener, axis=1)
-            if ratio.min() > _OTHER_UNITS or ratio.max() < 1 / _OTHER_UNITS:
-                message = f"the values are {np.median(ratio):.2g} times the model's. State the units of both"
-                self._events.tell("units", message)
 
     def _learn(self, chunk: Chunk) -> bool:
         """Add conditioned samples to the window. Returns whether it began afresh."""
@@ -241,7 +207,7 @@ class Learner:
         detector, model = self._detector, self._frozen.served if self._frozen else self._model
         if not (model and self._settings.detect_changes and (self._watchable or self._frozen)):
             return None
-        if self._frozen and self._lacks_channels(model):
+        if self._frozen and self._frozen.lacks_channels(self._conditioner.channels.statuses):
             return None
         # On a slow stream a new mixing is in part taken for glitches, and short spans need no filter.
         samples = self._conditioner.kept if detector.slow else self._conditioner.watched
@@ -259,34 +225,22 @@ class Learner:
             return None
         return change
 
-    def _lacks_channels(self, model: Model) -> bool:
-        lost = [status in LOST for status in self._conditioner.channels.statuses]
-        return any(lost) and bool(model.unmixing[:, lost].any())
-
     def _begin_window(self, chunk: Chunk) -> bool:
         if not len(chunk.samples) or not np.ptp(chunk.samples[:, self._imputer.used], axis=0).any():
             return False
         self._window.append(*chunk)
-        self._unjudged = self._window.count if self._settings.robust else 0
-        self._second_look = 4 * self._unjudged
+        self._beginning = Beginning(self._window) if self._settings.robust else None
         return True
 
     def _drop_glitch_at_start(self) -> bool:
-        """A glitch that filled the first samples had nothing to be judged by. Now it has."""
-        window, whitening = self._window, self._statistics.whitening
-        if not (0 < self._second_look <= window.count and whitening):
+        window, whitening = self._window, self._gatherer.whitening
+        if not (self._beginning and whitening and (end := self._beginning.glitch_end(whitening))):
             return False
-        young = not window.full and window.count < _LAST_SECOND_LOOK * self._unjudged
-        self._second_look = window.count * 3 // 2 * young
-        chunk = Chunk(*window.between(0, window.taken))
-        marked = glitches_among(chunk.samples, whitening, window.whitened(whitening)[0])
-        if not marked[: self._unjudged].any():
-            return False
-        end = marked.argmax() + marked[marked.argmax() :].argmin() + self._conditioner.ringing
+        end += self._conditioner.ringing
         if window.count - end < self._fewest:
             return False
-        self._events.count("glitch", int(end))
-        sound = chunk.part(np.arange(end, window.count))
+        self._events.count("glitch", end)
+        sound = Chunk(*window.between(0, window.taken)).part(np.arange(end, window.count))
         self._start_over(keep_window=False)
         return self._begin_window(sound)
 

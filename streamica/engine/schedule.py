@@ -7,7 +7,6 @@ from streamica.records import StreamInfo
 from streamica.settings import MAX_WINDOW_BYTES, Settings
 
 SLABS = 16  # the window slides by one at a time
-CHEAP_COMPONENTS = 20  # up to here, the samples' M costs less than the likelihood's sums
 
 _SAMPLE_BYTES = 8
 _REMEMBERED_S = 5.0  # as far back as a change is traced
@@ -67,11 +66,3 @@ def window_samples(info: StreamInfo, settings: Settings) -> int:
 def remembered_samples(info: StreamInfo) -> int:
     """How many of the latest raw samples are kept."""
     return max(round(_REMEMBERED_S * info.sample_rate), 400)
-
-
-def keeps_sample_matrix(components: int, refine: bool, frame: int) -> bool:
-    """The samples' M costs k⁴ a sample, so it stops paying the sooner, the less it is relied on.
-
-    Without refinement it gives every model, and is kept while its slabs fit in 100 MB.
-    """
-    return components <= (74 if not refine else CHEAP_COMPONENTS if frame else 32)

@@ -12,7 +12,8 @@ from streamica.ica.jacobi.contrasts import contrast_from
 from streamica.ica.jacobi.rotation import Sweeps, off_the_saddle, rotate
 from streamica.ica.jacobi.window_moments import COLOURED, Moments
 from streamica.ica.likelihood.cell_variances import band_weights
-from streamica.ica.likelihood.climb import Climbed, Evidence, climb, cost
+from streamica.ica.likelihood.climb import Climbed, climb
+from streamica.ica.likelihood.surface import Evidence
 from streamica.ica.outliers import whiten_without_glitches
 from streamica.ica.quality import Quality, interference_of, quality_of
 from streamica.ica.rank import whiten_sources
@@ -153,7 +154,7 @@ def _best_climb(
     trial = evidence.thinned(2000 + 100 * count)
     rival = climb(trial, rotated, max_steps)
     judged = evidence.thinned(2 * trial.signals.shape[1])
-    gain = cost(judged, best.rows, best.scores, length) - cost(judged, rival.rows, best.scores, length)
+    gain = judged.cost(best.rows, best.scores, length) - judged.cost(rival.rows, best.scores, length)
     if gain < _CLEAR_GAIN * count:
         return best
     return rival if trial is evidence else climb(evidence, rival.rows, max_steps)

@@ -79,7 +79,6 @@ def _solver_state(stored: dict[str, np.ndarray], unmixing: np.ndarray, mixing: n
         np.empty((count, 0), np.float32),
         np.empty(0, np.float32),
         np.ones(count),
-        np.zeros(count, bool),
     )
     return replace(
         state,

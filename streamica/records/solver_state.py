@@ -13,7 +13,6 @@ class Scores:
     spectra: np.ndarray  # (k, bands); no bands where the order of the samples tells nothing
     band_weights: np.ndarray  # (bands,)
     sample_weights: np.ndarray  # (k,) the share of each one's samples that count as independent
-    structured: np.ndarray  # (k,) bool: whether its own cells tell anything
     smooth: bool = False  # the channels take so few values that a sharp score would only find their grid
 
     @property

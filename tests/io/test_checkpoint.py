@@ -32,9 +32,7 @@ def checkpoint(version=1, info=INFO):
     unmixing = np.random.default_rng(version).normal(size=(2, 3))
     resume = SolverState(
         9,
-        scores=Scores(
-            unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4"), np.ones(2), np.zeros(2, bool)
-        ),
+        scores=Scores(unmixing.astype("f4"), np.zeros((2, 0), "f4"), np.zeros(0, "f4"), np.ones(2)),
     )
     model = Model(
         version,

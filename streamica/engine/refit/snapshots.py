@@ -7,7 +7,6 @@ import numpy as np
 from streamica.engine.conditioning.conditioner import Conditioner
 from streamica.engine.refit.policy import RefitPolicy
 from streamica.engine.refit.restart import Restart
-from streamica.engine.schedule import keeps_sample_matrix
 from streamica.engine.window.bounds import BoundTracker
 from streamica.engine.window.likelihood import SlidingLikelihood
 from streamica.engine.window.moments import SlidingMoments
@@ -15,6 +14,7 @@ from streamica.engine.window.resting import RestingSources
 from streamica.engine.window.slabs import Window
 from streamica.engine.window.whitening import SlidingWhitening, out_of_reach
 from streamica.ica.fit import is_degenerate
+from streamica.ica.jacobi.sizes import keeps_sample_matrix
 from streamica.ica.projection import project
 from streamica.ica.rank import EXCERPT
 from streamica.ica.spectra import frame_length
@@ -28,8 +28,8 @@ _YOUNG_SLABS = 2
 _EXCERPT_A_COMPONENT = 64
 
 
-class Statistics:
-    """The window's whitening, and the sums or samples that go with it."""
+class Gatherer:
+    """Keeps the window's whitening and sums, and makes each refit's snapshot from them."""
 
     def __init__(
         self,
@@ -100,35 +100,37 @@ class Statistics:
             self._generation,
             baseline,
         )
-        filling = bool(restart and self.whitening and restart.can_fill(self.whitening, self._settings))
-        if restart and model and not window.full and restart.outweighs(window.count, filling):
-            if not filling:
-                return blank
-            self.fitted = True
-            self._policy.note_full_solve()
-            return restart.filled(self._by_likelihood(blank, summary, centre, review=False))
+        if restart and model and not window.full:
+            filling = bool(self.whitening and restart.can_fill(self.whitening, self._settings))
+            if restart.outweighs(window.count, filling):
+                if not filling:
+                    return blank
+                self.fitted = True
+                self._policy.note_full_solve()
+                return restart.filled(self._by_likelihood(blank, summary, centre, review=False))
         self._restart = None
-        settings, policy = self._settings, self._policy
-        by_bounds = self.fitted and settings.solver == "labica" and settings.refine
-        if model and by_bounds and (step := self._bounds.step(model, centre, covariance)) is not None:
-            return replace(blank, route="bounds", window=summary, bound_step=step)
-        if (
-            model
-            and self.fitted
-            and settings.solver == "jacobi"
-            and not policy.full_solve_is_due(model, self._frame)
-        ):
-            review = policy.review_is_due()
-            rows = model.standardised.unmixing
-            if not (
-                review and (is_degenerate(rows @ covariance @ rows.T) or self._cells_begin_or_end(model))
-            ):
-                if settings.refine:
-                    return self._by_likelihood(blank, summary, centre, review)
-                if self.whitening and keeps_sample_matrix(len(model.ids), False, self._frame):
-                    moments = self._moments.sums(self.whitening, centre, self._frame)
-                    return replace(blank, route="moments", window=summary, moments=moments)
-        return self._by_samples(blank, summary, changed)
+        tracked = self._tracked(blank, summary, centre, model) if model and self.fitted else None
+        return tracked or self._by_samples(blank, summary, changed)
+
+    def _tracked(
+        self, blank: Snapshot, summary: WindowSummary, centre: np.ndarray, model: Model
+    ) -> Snapshot | None:
+        """For one step from `model`; or None, if it is time for a full solve."""
+        settings, rows = self._settings, model.standardised.unmixing
+        if settings.solver == "labica":
+            step = self._bounds.step(model, centre, summary.covariance) if settings.refine else None
+            return None if step is None else replace(blank, route="bounds", window=summary, bound_step=step)
+        if self._policy.full_solve_is_due(model, self._frame):
+            return None
+        review = self._policy.review_is_due()
+        if review and (is_degenerate(rows @ summary.covariance @ rows.T) or self._cells_begin_or_end(model)):
+            return None
+        if settings.refine:
+            return self._by_likelihood(blank, summary, centre, review)
+        if not (self.whitening and keeps_sample_matrix(len(rows), False, self._frame)):
+            return None
+        moments = self._moments.sums(self.whitening, centre, self._frame)
+        return replace(blank, route="moments", window=summary, moments=moments)
 
     def _by_likelihood(
         self, blank: Snapshot, summary: WindowSummary, centre: np.ndarray, review: bool
@@ -161,10 +163,7 @@ class Statistics:
                 0 if self._settings.as_published else frame_length(signals) or self._frame * self.fitted
             )
             moments = self._moments.sums(whitening, whitening.mean, self._frame)
-        matrices = whitening.whitener, whitening.dewhitener
-        samples = WindowSamples(
-            signals, indices, *matrices, self._frame, whitening.noise, whitening.coarse, changed
-        )
+        samples = for_full_solve(whitening, signals, indices, self._frame, changed)
         summary = replace(summary, generation=self._generation)
         return replace(blank, route="samples", window=summary, samples=samples, moments=moments)
 
@@ -194,3 +193,10 @@ class Statistics:
         self.fitted, self._likelihood = False, None
         if self._window.taken:
             self._restart = None
+
+
+def for_full_solve(
+    whitening: Whitening, signals: np.ndarray, indices: np.ndarray, frame: int, after_change: bool = False
+) -> WindowSamples:
+    matrices = whitening.whitener, whitening.dewhitener
+    return WindowSamples(signals, indices, *matrices, frame, whitening.noise, whitening.coarse, after_change)

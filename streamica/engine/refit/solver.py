@@ -51,13 +51,7 @@ class _Answer(NamedTuple):
         if scores:
             coefficients = mirror_coefficients(scores.coefficients[order], identity.signs)
             spectra, weights = scores.spectra[order], scores.sample_weights[order]
-            scores = replace(
-                scores,
-                coefficients=coefficients,
-                spectra=spectra,
-                sample_weights=weights,
-                structured=scores.structured[order],
-            )
+            scores = replace(scores, coefficients=coefficients, spectra=spectra, sample_weights=weights)
         return _Answer(
             identity.arrange(self.unmixing),
             self.quality and Quality(*np.array(self.quality)[:, order]),

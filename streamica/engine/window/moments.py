@@ -6,11 +6,17 @@ whitening plus a constant coordinate, through which the solver re-centres exactl
 
 import numpy as np
 
-from streamica.engine.schedule import CHEAP_COMPONENTS, SLABS, keeps_sample_matrix
+from streamica.engine.schedule import SLABS
 from streamica.engine.window.slabs import Slab, SlabSums, Window
-from streamica.ica.jacobi.cells import STRETCHES, add_tiles, factors_of, matrix_is_smaller, tile_shape
+from streamica.ica.jacobi.cells import add_tiles, factors_of, tile_shape
 from streamica.ica.jacobi.moments import add_moments, layout
-from streamica.ica.jacobi.rotation import enough_samples
+from streamica.ica.jacobi.sizes import (
+    CHEAP_COMPONENTS,
+    STRETCHES,
+    enough_samples,
+    keeps_sample_matrix,
+    matrix_is_smaller,
+)
 from streamica.ica.projection import project, project_into
 from streamica.ica.spectra import spectra
 from streamica.ica.whitening import Whitening

@@ -12,11 +12,9 @@ from scipy.linalg.lapack import spstrf
 
 from streamica.ica.compiled import Cells, Indices, Stack32, kernel, kernel_part
 from streamica.ica.jacobi.moments import layout
+from streamica.ica.jacobi.sizes import STRETCHES, most_ranges
 from streamica.ica.spectra import CELL
 
-STRETCHES = 32  # into which a window's time is cut
-_MOST_RANGES = 20
-_MOST_VALUES = 8_000_000  # in all tiles: with very many signals, there are fewer frequency ranges
 # Of the mean power. A tile is scaled by its power plus this, so a loud one cannot rule and an empty one,
 # which holds only sensor noise, counts little.
 _FLOOR = 0.1
@@ -26,7 +24,7 @@ _FLOOR = 0.1
 def range_edges(signals: int, frame: int) -> np.ndarray:
     """Where a frame's bands are cut into frequency ranges: one band each at first, then ever wider."""
     bands = frame // CELL
-    ranges = min(_MOST_RANGES, bands, max(2, _MOST_VALUES // (STRETCHES * signals**2 // 2 + 1)))
+    ranges = min(bands, most_ranges(signals))
     widths = np.geomspace(1, bands / ranges * 4, ranges) - 1
     return np.arange(ranges + 1) + np.round(
         np.r_[0, widths.cumsum()] / widths.sum() * (bands - ranges)
@@ -58,11 +56,6 @@ def factors_of(sums: np.ndarray, signals: int) -> np.ndarray:
     sums = sums[sums[:, -1] > 0]
     sizes, powers = sums[:, -1], sums[:, layout(signals).pair_index.diagonal()].mean(axis=1)
     return sums[:, :-1] * (np.sqrt(sizes) / (powers + _FLOOR * sizes))[:, None]
-
-
-def matrix_is_smaller(signals: int, tiles: int) -> bool:
-    """Whether to keep M rather than its tiles. It must also pay for being factored."""
-    return signals * (signals + 1) < tiles
 
 
 def factor(matrix: np.ndarray) -> np.ndarray:

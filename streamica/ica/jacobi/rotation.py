@@ -7,6 +7,7 @@ import numpy as np
 
 from streamica.ica.jacobi.contrasts import Contrast
 from streamica.ica.jacobi.moments import pair_moments, pair_moments_of_samples, sample_moment_matrix
+from streamica.ica.jacobi.sizes import enough_samples
 from streamica.ica.jacobi.sweeps import Rotated, Stopping, any_pair_mixed, ijo, ijo_is_faster, jo, no_cells
 from streamica.ica.jacobi.window_moments import Moments
 from streamica.ica.outliers import radius_limit, shrinkage
@@ -74,11 +75,6 @@ def off_the_saddle(signals: np.ndarray, rows: np.ndarray, sweeps: Sweeps) -> np.
         return None
     moments = Moments.of_cells(np.empty((count, 0)))
     return _rotate_part(signals, length, moments, rows, sweeps, sweeps.stopping(count, length))[0].rows
-
-
-def enough_samples(components: int) -> int:
-    """The likelihood needs only the right neighbourhood, which so many samples find for most rows."""
-    return 1000 + 80 * components + components**2 // 4
 
 
 def _rotate_part(

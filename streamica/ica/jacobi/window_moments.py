@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from streamica.ica.jacobi.cells import factor, factors_of, matrix_is_smaller, tiles_of, under
+from streamica.ica.jacobi.cells import factor, factors_of, tiles_of, under
 from streamica.ica.jacobi.moments import layout, moment_matrix
+from streamica.ica.jacobi.sizes import matrix_is_smaller
 from streamica.ica.jacobi.sweeps import no_cells
 from streamica.ica.quality import is_delayed, misfit_of, rotation_quality_db
 from streamica.records.refit import MomentSums

@@ -6,7 +6,7 @@ two are posterior means, so they leave 1 only as far as the values in them deman
 
 import numpy as np
 
-from streamica.ica.compiled import Cells, Mask, Matrix32, Vector32, kernel
+from streamica.ica.compiled import Cells, Matrix32, Vector32, kernel
 from streamica.ica.jacobi.cells import range_edges
 from streamica.ica.spectra import CELL
 from streamica.records.solver_state import Scores
@@ -72,12 +72,12 @@ def cell_costs(cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def cell_sums(cells: np.ndarray, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Σ ψp yq and Σ ψp' yq², (k, k), and the power (k, bands) that the next spectra come from; in float32.
 
-    `cells` are those of the outputs. The sums count each sample once. Only structured sources score.
+    `cells` are those of the outputs. The sums count each sample once.
     """
     count, frames, _, bands = cells.shape
     scored, power = np.empty(cells.shape, np.float32), np.zeros((count, bands), np.float32)
     both = np.empty((2, count, frames, bands), np.float32)
-    _score_cells(cells, scores.spectra, scores.band_weights, scores.structured, scored, both, power)
+    _score_cells(cells, scores.spectra, scores.band_weights, scored, both, power)
     slopes, powers = both.reshape(2, count, frames * bands)
     flat = count, frames * CELL * bands
     return scored.reshape(flat).dot(cells.reshape(flat).T), slopes.dot(powers.T), power
@@ -88,17 +88,16 @@ def _score_cells(
     cells: Cells,
     spectra: Matrix32,
     weights: Vector32,
-    structured: Mask,
     scores: Cells,
     slopes_and_powers: Cells,
     power: Matrix32,
 ) -> None:
     count, frames, _, bands = cells.shape
     one, floor, quarter = np.float32(1), np.float32(FLOOR), np.float32(1 / CELL)
-    own = np.float32(_SEEN / (_SEEN + _CELL_PRIOR))
+    own, once = np.float32(_SEEN / (_SEEN + _CELL_PRIOR)), np.float32(_SEEN / CELL)
     inverse, precision = np.empty(bands, np.float32), np.empty(bands, np.float32)
     for p in range(count):
-        counts, summed = np.float32(structured[p] * _SEEN / CELL), power[p]
+        summed = power[p]
         for b in range(bands):
             inverse[b] = one / spectra[p, b]
         for f in range(frames):
@@ -112,7 +111,7 @@ def _score_cells(
             for b in range(bands):
                 mean = quarter * raw[b]
                 share = one / (usual + own * (mean + floor) * inverse[b])
-                precision[b] = counts * weights[b] * inverse[b] * share
+                precision[b] = once * weights[b] * inverse[b] * share
                 # The variance follows the cell's own power, which flattens the score.
                 slope[b] = precision[b] * (one - (quarter + quarter) * own * mean * inverse[b] * share)
                 summed[b] += (mean + floor) * share
