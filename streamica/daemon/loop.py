@@ -1,6 +1,7 @@
 """The one thread of a stage that touches its sockets and feeds its streamz graph."""
 
 import contextlib
+import gc
 import math
 import signal
 import socket as plain_sockets
@@ -68,6 +69,7 @@ class Loop:
         """`work` does a little, and says whether it did anything."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.stop)
+        gc.freeze()  # or each full collection would walk every library and kernel while samples wait
         next_due = 0.0
         busy = False
         while self._running:

@@ -1,7 +1,6 @@
 """Runs one stage in this process."""
 
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -46,7 +45,6 @@ def _run(name: str, config: Config, lifeline: Lifeline) -> None:
         if not getattr(config.stages, link):
             raise InputError(f"the {name} stage needs an endpoint for {link}. Set it under [stages].")
     stage = import_module(f"streamica.daemon.{name}.stage")  # each loads only its own libraries
-    gc.freeze()  # or each full collection would walk those libraries while samples wait
     context = zmq.Context()
     # Until its loop takes over the signals. The solver binds nothing, and its workers end by themselves.
     tidy_ending = contextlib.nullcontext() if name == "solver" else unwinding()
