@@ -96,9 +96,9 @@ class Learner:
                 snapshot = self._gatherer.gather(snapshot, level, self._detector.baseline, self._changed)
             except _CANNOT_WHITEN as error:
                 self._give_up(error)
-        wanted = snapshot.route != "hold" and labelling.samples_wanted(
-            self._info, self._settings, self._model, end
-        )
+        if snapshot.route == "hold" or not self._labelled:
+            return snapshot
+        wanted = labelling.samples_wanted(self._info, self._settings, self._model, end)
         return replace(snapshot, recent=self._window.latest(wanted)) if wanted else snapshot
 
     def adopt(self, model: Model) -> None:
@@ -115,6 +115,7 @@ class Learner:
         if self._frozen and not frozen and self._changed:  # which has been told
             self._stop_watching()
         self._settings, self._frozen = settings, frozen
+        self._labelled = labelling.applies(self._info, settings)
 
     def _statuses(self) -> tuple[ChannelStatus, ...]:
         statuses, noisy = self._conditioner.channels.statuses, self._noise.faults

@@ -61,7 +61,7 @@ class RefitPolicy:
         """Whether to ask again if the samples' order tells anything. Cells are kept for at least a window."""
         window = self._window
         held = has_cells and window.taken - self._solved_at < window.count
-        if due := not held and window.taken - self._probed_at >= window.count // 4:
+        if due := not held and window.taken - self._probed_at >= window.count // 2:
             self._probed_at = window.taken
         return due
 

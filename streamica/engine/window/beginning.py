@@ -1,7 +1,10 @@
 """A glitch that fills a window's first samples has nothing to be judged by. So they are judged again."""
 
+import numpy as np
+
 from streamica.engine.window.slabs import Window
 from streamica.ica.outliers import glitches_among
+from streamica.ica.projection import project
 from streamica.ica.whitening import Whitening
 
 # In lengths of the first samples. A glitch must be under half of the window to stand out from it.
@@ -22,6 +25,9 @@ class Beginning:
             return 0
         young = not window.full and window.count < _LAST_LOOK * self._length
         self._next_look = window.count * 3 // 2 * young
+        head = project(window.samples_of(window.slabs[0])[: self._length], whitening.mean, whitening.whitener)
+        if np.linalg.eigvalsh(head @ head.T)[-1] < 2 * head.shape[1]:  # so they rule no direction
+            return 0
         marked = glitches_among(window.between(0, window.taken)[0], whitening, window.whitened(whitening)[0])
         first = int(marked.argmax())
         return first + int(marked[first:].argmin()) if marked[: self._length].any() else 0

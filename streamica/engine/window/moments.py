@@ -59,16 +59,16 @@ class SlidingMoments:
 
     def keep_up(self) -> None:
         """Sum the new samples once they are enough work to be worth it, so that `sums` is never a burst."""
-        sums = self._of_samples
-        new = self._window.taken - self._taken
-        if sums and self._reference and new * sums.closed.size > _BATCH * self._stride(self._reference):
-            self._sample_moments(sums, self._reference)
+        sums, reference = self._of_samples, self._reference
+        batches = (self._window.taken - self._taken) * sums.closed.size // _BATCH if sums else 0
+        if batches and sums and reference and batches >= self._stride(reference):
+            self._sample_moments(sums, reference)
 
     def _stride(self, reference: Whitening) -> int:
         """Before refinement, M needs only enough samples. Past that, it may cost what a small one does."""
         count = len(reference.whitener)
         affordable = round((count / CHEAP_COMPONENTS) ** 4) if self._refine else 1
-        return max(1, min(affordable, self._window.count // (2 * enough_samples(count))))
+        return max(1, min(affordable, self._window.count // enough_samples(count)))
 
     def _sample_moments(self, sums: SlabSums, reference: Whitening) -> np.ndarray:
         def add(sums: np.ndarray, slab: Slab, done: int) -> None:
