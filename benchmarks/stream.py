@@ -30,10 +30,12 @@ def main(quick: bool) -> None:
     )
     names = ["Demo"] if quick else ["Demo", "OpenBCI", "S001R03", "S004R06", "Smarting", "eeglab"]
     print_table("Real EEG", map(_real, recordings(*names)))
+    print_table("White sources from the start", (_from_the_start(30, seconds) for seconds in (120, 300, 600)))
     print_table(
         "A window ten times as long", (_long_window(count) for count in ((16,) if quick else (16, 32, 64)))
     )
     print_table("Separator.push between refits, 64 channels", _pushes())
+    print_table("The same for 32 samples of real EEG, which is cleaned", map(_cleaning_push, ("eye", "all")))
     if not quick:
         print_table("Other settings, at 250 Hz", _other_settings())
         _plot(rows)
@@ -117,7 +119,17 @@ def _real(eeg: Eeg) -> dict:
         row[f"{name} ×"] = (
             np.mean([_refit_ms(peer, samples, place[:2], place[2:5]) for place in places]) / ours
         )
-    return row | {"ORICA ×": _orica_ms(eeg.highpassed / eeg.highpassed.std(), rate) / ours}
+    orica = _orica_ms(eeg.highpassed / eeg.highpassed.std(), rate)
+    return row | {"ORICA ×": orica / ours, "ORICA ×, with start-up": orica / whole}
+
+
+def _from_the_start(count: int, seconds: int) -> dict:
+    samples, ends = _mixture(count, seconds * 250)[0], range(500, seconds * 250 + 1, 250)
+    separator, single = Separator(count, 250), samples.astype(np.float32)
+    peer = SlidingICA("fastica", window_samples(separator.info, Settings()))
+    ours = _steady_ms(separator, samples, 250, seconds - 1)  # nothing is fitted in the first second
+    ratio = _cpu_ms_each(lambda end: peer.refit(single[:end]), ends) / ours
+    return {"channels": count, "seconds": seconds, "ms a second": ours, "FastICA ×": ratio}
 
 
 def _refit_ms(peer: SlidingICA, samples: np.ndarray, warming: range, timed: range) -> float:
@@ -151,6 +163,23 @@ def _pushes() -> Iterator[dict]:
         ours = min(_cpu_ms_each(lambda _: separator.push(block), calls) for _ in range(3))  # noqa: B023
         bare = min(_cpu_ms_each(lambda _: block @ weights, calls) for _ in range(3))  # noqa: B023
         yield {"samples": size, "µs": 1e3 * ours, "bare product, µs": 1e3 * bare, "ratio": ours / bare}
+
+
+def _cleaning_push(remove: str) -> dict:
+    eeg = next(recordings("S004R06"))
+    separator, first = Separator.for_stream(eeg.info, Settings(remove=(remove,))), 60 * eeg.rate
+    separator.push(eeg.raw[:first])
+    weights, ours, bare = np.ascontiguousarray(separator.model.unmixing.T), [], []
+    for end in range(first + 32, 2 * first, 32):
+        block, began = eeg.raw[end - 32 : end], time.perf_counter()
+        separator.push(block)
+        pushed = time.perf_counter()
+        block @ weights
+        if end % eeg.rate:
+            bare.append(time.perf_counter() - pushed)
+            ours.append(pushed - began)
+    row = {"remove": remove, "median, µs": 1e6 * np.median(ours), "mean, µs": 1e6 * np.mean(ours)}
+    return row | {"median over the bare product": np.median(ours) / np.median(bare)}
 
 
 def _plot(rows: list[dict]) -> None:

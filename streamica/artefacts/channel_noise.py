@@ -9,6 +9,7 @@ import numpy as np
 
 from streamica.artefacts.bands import broad_share
 from streamica.ica.compiled import MaskTable, Matrix, Vector, kernel, kernel_part
+from streamica.ica.projection import dot
 
 _ONSET = 8.0  # standard errors of the prediction
 _LARGE = 9.0  # spreads of the channel itself
@@ -74,7 +75,7 @@ def _repair(
             worst, most, distance = -1, _ONSET**2, 0.0
             for c in range(n):
                 if sound[c] != 0:
-                    pull = _row_times(swept, c, sound)
+                    pull = dot(swept[c], sound)
                     distance += pull * sound[c]
                     large = (
                         pull * sound[c] > 0 and min(abs(pull) / swept[c, c], 2 * abs(sound[c])) > limits[c]
@@ -89,7 +90,7 @@ def _repair(
             if abs(moved - state[_LAG, worst]) > _MOVED * limits[worst]:
                 state[_LAG, worst] = moved
         for c in range(n):
-            broad[t, c] = -_row_times(swept, c, sound) if out[c] else sound[c]
+            broad[t, c] = -dot(swept[c], sound) if out[c] else sound[c]
             state[_OUT_FOR, c] = (state[_OUT_FOR, c] + 1) * out[c]
             if not absent[t, c]:
                 error = 0.0
@@ -104,14 +105,6 @@ def _repair(
                     state[_LAG, c] = 0
                 level[c] += steps[0] * (samples[t, c] - level[c])
                 state[_REST, c] += steps[2] * (level[c] - state[_LAG, c] - state[_REST, c])
-
-
-@kernel_part
-def _row_times(matrix: np.ndarray, row: int, vector: np.ndarray) -> float:
-    total = 0.0
-    for c in range(len(vector)):
-        total += matrix[row, c] * vector[c]
-    return total
 
 
 @kernel_part

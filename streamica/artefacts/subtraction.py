@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from streamica.artefacts.bands import alpha_band, broad_share
 from streamica.ica.biquads import filtered
@@ -30,8 +31,10 @@ _TINY = 1e-100  # what decays is cut off here, because subnormal numbers are slo
 
 def wiener_filters(patterns: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """The rows F for which `x @ F.T @ patterns` is that estimate."""
-    matched = patterns @ precision
-    return np.linalg.solve(matched @ patterns.T + np.eye(len(patterns)), matched)
+    matched = patterns.dot(precision)
+    system = matched.dot(patterns.T)
+    system.flat[:: len(system) + 1] += 1
+    return dposv(system, matched)[1]
 
 
 class Gating(NamedTuple):

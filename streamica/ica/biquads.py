@@ -1,6 +1,6 @@
 """Causal filters as rows of (b0, b1, b2, a1, a2).
 
-SciPy's `sosfilt` runs one channel at a time and takes 60 µs to call, and `scipy.signal` a second to import.
+SciPy's `sosfilt` takes ten times as long on a stream's blocks, and is slow to import.
 """
 
 import math

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamica.ica.compiled import Matrix, Vector, kernel
+from streamica.ica.compiled import Matrix, Vector, kernel, kernel_part
 from streamica.ica.threads import in_halves
 
 _CHUNK_VALUES = 16_384
@@ -102,3 +102,12 @@ def column_means(samples: Matrix) -> np.ndarray:
         for c in range(samples.shape[1]):
             means[c] += share * samples[t, c]
     return means
+
+
+@kernel_part
+def dot(first: Vector, second: Vector) -> float:
+    """For kernels, where `np.dot` costs a call into BLAS."""
+    total = 0.0
+    for c in range(len(first)):
+        total += first[c] * second[c]
+    return total

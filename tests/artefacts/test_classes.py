@@ -6,7 +6,7 @@ from scipy import signal
 
 from benchmarks._recordings import Contaminated, Recording, band, decibels
 from streamica import simulate
-from streamica.artefacts import labelling
+from streamica.artefacts import labelling, muscle
 from streamica.engine.separator import Separator
 from streamica.io.reading import open_recording
 from streamica.montage import positions
@@ -237,3 +237,15 @@ def test_recordings_without_blinks_pass_eye_unchanged(data, name):
     separator = Separator.for_stream(recording.info, Settings(remove=("eye",)))
     for block in recording.blocks(1000):
         assert np.array_equal(separator.push(block.samples).cleaned, block.samples, equal_nan=True)
+
+
+@pytest.mark.parametrize("channels", [4, 64])
+def test_a_bursts_directions_are_its_principal_ones(channels):
+    rng = np.random.default_rng(channels)
+    axes = np.linalg.qr(rng.normal(size=(channels, 2)))[0].T
+    window = rng.normal(size=(48, 2)) * [40, 15] @ axes + rng.normal(size=(48, channels))
+    found = np.zeros(window.shape)
+    assert muscle._principal_directions(window.copy(), 100.0 + 4 * channels, found) == 2
+    exact = np.linalg.svd(window)[2][:2]
+    sizes = np.sqrt(np.mean((window[-12:] @ exact.T) ** 2, axis=0))
+    assert np.allclose(np.abs(found[:2] @ exact.T), np.diag(sizes), atol=0.01 * sizes.max())
