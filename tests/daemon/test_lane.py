@@ -214,7 +214,7 @@ def test_for_a_starved_gateway_refits_slow_down_but_never_stop(clock):
         dispatch.slow_down()
         begun.append(bool(dispatch.begin_next()))
         clock.now += 0.03
-    assert begun == [True, False] * 3
+    assert begun == [True, False, False, False, True, False]
     clock.now += 0.03
     assert all(dispatch.begin_next() for _ in range(3))
 

@@ -33,7 +33,7 @@ from streamica.net.security import Guard
 from streamica.records import Event
 
 _TICK_S = 0.02
-_STARVED_S = 0.005  # samples have waited this long for a core, so refits are to give way
+_STARVED_S = _TICK_S / 4  # if samples wait this long for a core in one tick, learning is to give way
 _STATUS_S = 1.0
 _JOIN_S = 0.3  # a subscriber that was waiting for the daemon connects within 0.2 s
 _log = logging.getLogger(__name__)
@@ -70,6 +70,7 @@ class _Gateway:
             registry, outputs, endpoints, folder, lifeline.restarts, config.is_replay, self._own_losses
         )
         self._joined_by = math.inf
+        self._starved_s = 0.0
         self._faults = Tally()
 
         self._turns, from_moments = Stream(), Stream()
@@ -135,7 +136,8 @@ class _Gateway:
                 self._outputs.tell(lane, [Event("fault", lane.position, f"a block was lost to {error!r}")])
 
     def _tick(self) -> None:
-        if self._loop.starved_s > _STARVED_S:
+        before, self._starved_s = self._starved_s, self._loop.starved_s
+        if self._starved_s - before > _STARVED_S:
             self._endpoints.moments.send("slow_down", "", {})
         self._ingest.acknowledge()
         for publisher in self._outputs.publishers:

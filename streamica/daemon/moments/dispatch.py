@@ -12,7 +12,7 @@ from streamica.records import Solution
 
 _SLOW_S = 1.0
 _SLOWED_FOR_S = 0.05  # the gateway asks again every 0.02 s while it needs to
-_SLOWED_INTERVAL_S = 0.05  # refits never stop, or a busy machine would leave streams without models
+_SLOWED_INTERVAL_S = 0.1  # refits never stop, or a busy machine would leave streams without models
 _HELD_UP_S = 0.25  # a spare worker is used only while all the others have been busy for so long
 
 
@@ -44,6 +44,10 @@ class Dispatch:
         self._due.discard(learning)
         self._promised.discard(learning)
 
+    @property
+    def is_slowed(self) -> bool:
+        return time.monotonic() < self._slowed_until
+
     def slow_down(self) -> None:
         """Begin few refits for a moment, because the gateway is short of processor time."""
         self._slowed_until = time.monotonic() + _SLOWED_FOR_S
@@ -53,13 +57,14 @@ class Dispatch:
         if not self._due or not self._solver.connected:
             return None
         now = time.monotonic()
-        if now < min(self._slowed_until, self._last_began + _SLOWED_INTERVAL_S):
+        if self.is_slowed and now < self._last_began + _SLOWED_INTERVAL_S:
             return None
         running, slots = [*self._promised, *self._jobs.values()], self._solver.greeting["slots"]
         if len(running) >= slots:
             return None
         spare_only = len(running) == slots - 1 and self._solver.greeting.get("last_is_spare")
-        if spare_only and any(now - learning.solve_began < _HELD_UP_S for learning in running):
+        held_up_s = _SLOW_S if self.is_slowed else _HELD_UP_S  # starting a worker takes a second of a core
+        if spare_only and any(now - learning.solve_began < held_up_s for learning in running):
             return None
         shortest_s = min((learning.solve_s for learning in running), default=0)
         last_free = len(running) == slots - 1 and shortest_s > _SLOW_S

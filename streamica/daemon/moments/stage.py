@@ -19,6 +19,8 @@ from streamica.errors import StreamicaError
 from streamica.net.link import GREETING_S, Guest, Host
 from streamica.net.security import Guard
 
+_REST = 2.0  # after a turn, in its lengths, while the gateway is short of processor time
+_LONGEST_REST_S = 0.02
 _ORPHAN_S = 60.0  # how long a stream's model is kept for a restarted gateway to ask for it
 
 
@@ -110,7 +112,10 @@ class _Moments:
     def _work(self) -> bool:
         """Keep the solver busy, or else give the next stream its turn."""
         if learning := self._dispatch.begin_next() or next(iter(self._line), None):
+            began = time.thread_time()
             self._give_turn(learning)
+            if self._dispatch.is_slowed:
+                time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST_S))
         return learning is not None
 
     def _give_turn(self, learning: Learning) -> None:
