@@ -23,7 +23,7 @@ _ROWS, _STEPS = 64, 80  # of a round: enough rows for BLAS, and enough steps to 
 # These gave the most finds a step on uniform sources with 25 samples each, as in the papers benchmark.
 _SUPPORT, _RATE, _MOMENTUM, _MEMORY, _PUSH = 1.2, 2.2, 0.96, 0.985, 0.3
 _AT_REST = 0.88  # the length of a row's mean over a round: about 0.75 while it roams, and 0.98 at a source
-_HARDEST = 8.0  # difficulty, at which a search takes minutes; each unit more takes five times as long
+_HARDEST = 6.5  # difficulty, at which a search takes minutes; each unit more takes over five times as long
 
 
 def wander(signals: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
