@@ -8,6 +8,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -27,38 +28,38 @@ _LABICA = "streamica.ica.labica"
 _PATIENCE_S = 20.0  # with a process that has begun a kernel, and may have been suspended
 _WORTH_A_HELPER = 8  # kernels, which take as long as it needs to start
 _SELDOM = 100_000  # new objects between garbage collections
+_compiling = threading.Lock()  # so that the collector's setting is restored as it was found
 
 
 def prepare(
     parts: Sequence[str] = LEARNING + CLEANING,
-    solver: str = "labica",
+    labica: bool = True,
     tell: Tell = lambda _: None,
     alone: bool = True,
 ) -> None:
-    """Load the kernels in these `parts` of the package. LABICA needs those of the other solver too.
+    """Load the kernels in these `parts` of the package; LABICA's own only if `labica`.
 
     A process that compiles `alone` starts another to help it.
     """
-    wanted = [kernel for kernel in _kernels_in(tuple(parts), solver) if not kernel.overloads]
+    wanted = [kernel for kernel in _kernels_in(tuple(parts), labica) if not kernel.overloads]
     missing = [kernel for kernel in wanted if not is_cached(kernel)]
     if missing:
-        with ExitStack() as stack:
-            stack.enter_context(_collecting_seldom())
+        with _compiling, _collecting_seldom(), ExitStack() as stack:
             if alone and len(missing) >= _WORTH_A_HELPER and missing[0].stats.cache_path:
-                stack.enter_context(_helper(parts, solver))
+                stack.enter_context(_helper(parts, labica))
             _compile_in_turn(missing, tell)
     for kernel in wanted:
         load(kernel)
 
 
 @cache
-def _kernels_in(parts: tuple[str, ...], solver: str) -> list[Any]:
+def _kernels_in(parts: tuple[str, ...], labica: bool) -> list[Any]:
     names = tuple(f"streamica.{part}" for part in parts)
     for name in names:
         for module in pkgutil.walk_packages(getattr(import_module(name), "__path__", []), f"{name}."):
             import_module(module.name)
     found = [kernel for kernel in KERNELS if kernel.__module__.startswith(names)]
-    return [kernel for kernel in found if solver == "labica" or not kernel.__module__.startswith(_LABICA)]
+    return [kernel for kernel in found if labica or not kernel.__module__.startswith(_LABICA)]
 
 
 def _compile_in_turn(kernels: list[Any], tell: Tell) -> None:
@@ -80,9 +81,9 @@ def _compile_in_turn(kernels: list[Any], tell: Tell) -> None:
 
 
 @contextmanager
-def _helper(parts: Sequence[str], solver: str) -> Iterator[None]:
+def _helper(parts: Sequence[str], labica: bool) -> Iterator[None]:
     """A process that fills the cache from another core. Without one, compiling only takes longer."""
-    code = f"from streamica.kernels import prepare; prepare({tuple(parts)!r}, {solver!r}, alone=False)"
+    code = f"from streamica.kernels import prepare; prepare({tuple(parts)!r}, {labica}, alone=False)"
     environment, quiet = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, subprocess.DEVNULL
     with ExitStack() as stack:
         # In an application that embeds Python, the executable is that application.

@@ -99,13 +99,8 @@ class Separator:
         self._prepare_kernels()
 
     def _prepare_kernels(self) -> None:
-        kernels.prepare(
-            kernels.LEARNING + kernels.CLEANING * bool(self.settings.remove), self.settings.solver
-        )
-        if self.settings.solver == "labica":  # TEMP
-            from streamica.ica.labica.fit import fit_labica
-
-            fit_labica(np.random.default_rng(0).uniform(size=(400, 3)), rng=np.random.default_rng(0))
+        parts = kernels.LEARNING + kernels.CLEANING * bool(self.settings.remove)
+        kernels.prepare(parts, labica=self.settings.solver == "labica")
 
     @property
     def model(self) -> Model | None:

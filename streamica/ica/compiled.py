@@ -77,8 +77,6 @@ def is_cached(kernel: Any) -> bool:
 def load(kernel: Any) -> None:
     """From the cache, or else by compiling."""
     hints = [hint for name, hint in kernel.py_func.__annotations__.items() if name != "return"]
-    if np.ndarray in hints:
-        return  # TEMP
     kernel.compile(tuple(numba.typeof(_example(hint)) for hint in hints))
 
 

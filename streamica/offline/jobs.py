@@ -127,7 +127,7 @@ def learn(recording: Recording, settings: Settings, progress: Progress) -> tuple
             "See `streamica inspect`, and pass --channels."
         )
     Removal.parse(recording.info, settings.remove)  # a mistyped entry should not cost a whole pass
-    kernels.prepare(solver=settings.solver, tell=partial(progress, COMPILING))
+    kernels.prepare(labica=settings.solver == "labica", tell=partial(progress, COMPILING))
     blocks = with_progress(recording, "learning", progress).blocks(piece_rows(len(recording.signals)))
     solution = fit_recording(recording.info, settings, blocks)
     if solution.model is None:

@@ -99,7 +99,7 @@ def run_many(jobs: Sequence[Job], workers: int | None, scheduler: str | None) ->
     with progress_bar(f"0 of {len(jobs)} files") as progress, Pool(workers, scheduler) as pool:
         paths = {pool.submit(run_job, _anchored(job) if scheduler else job): job.path for job in jobs}
         if not (scheduler or jobs[0].model):  # the workers cannot say that they compile, or wait for that
-            kernels.prepare(solver=jobs[0].settings.solver, tell=partial(progress, COMPILING))
+            kernels.prepare(labica=jobs[0].settings.solver == "labica", tell=partial(progress, COMPILING))
             progress(f"0 of {len(jobs)} files", 0)
         for done, future in enumerate(as_completed(paths), 1):
             try:

@@ -11,7 +11,7 @@ from streamica.engine.window.bounds import BoundTracker
 from streamica.engine.window.likelihood import SlidingLikelihood
 from streamica.engine.window.moments import SlidingMoments
 from streamica.engine.window.resting import RestingSources
-from streamica.engine.window.slabs import Window
+from streamica.engine.window.slabs import Slab, Window
 from streamica.engine.window.whitening import SlidingWhitening, out_of_reach
 from streamica.ica.fit import is_degenerate
 from streamica.ica.jacobi.sizes import keeps_sample_matrix
@@ -48,6 +48,7 @@ class Gatherer:
         self._resting = RestingSources(window)
         self._restart = Restart(restored) if restored else None
         self._used = np.ones(0, bool)
+        self._newest: Slab | None = None  # at the last `update`
         self._frame = 0  # of the cells
         self._generation = 0  # tells a model of this window from one that was in flight when it started over
 
@@ -66,11 +67,14 @@ class Gatherer:
 
     def update(self, used: np.ndarray, model: Model | None) -> Whitening | None:
         """Renew the whitening if that is due, and return it if so."""
-        self._used = used
-        if not (self._whitening.due and used.any()):
+        self._used, window = used, self._window
+        if not used.any():
             return None
-        whitening = self._whiten(recount=False)
-        if model and self.fitted:
+        slab_began, self._newest = window.slabs[-1] is not self._newest, window.slabs[-1]
+        whitening = (
+            self._whiten(recount=False) if self._whitening.is_due(slab_began and window.full) else None
+        )
+        if slab_began and model and self.fitted:
             self._resting.review(model)
         return whitening
 

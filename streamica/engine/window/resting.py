@@ -30,6 +30,7 @@ class RestingSources:
         window = self._window
         if len(window.slabs) < SLABS - 1:
             return
+        window.mean_and_covariance()  # brings each slab's up to date
         unmixing, held = model.standardised.unmixing, {}
         for row in self._resting_rows(unmixing):
             slab = self._held.get(model.ids[row])

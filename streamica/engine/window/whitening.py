@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamica.engine.conditioning.conditioner import Conditioner
-from streamica.engine.window.slabs import Slab, Window
+from streamica.engine.window.slabs import Window
 from streamica.ica.rank import EXCERPT, keep_sources
 from streamica.ica.whitening import Whitening, whiten_covariance
 from streamica.settings import Settings
@@ -22,16 +22,20 @@ class SlidingWhitening:
         self._window, self._conditioner = window, conditioner
         self._wanted, self._as_published = settings.n_components, settings.as_published
         self._resolved: int | None = None  # how many directions were more than floating-point error
-        self._newest: Slab | None = None  # with `_taken`, the window as it was last whitened
-        self._taken = 0
+        self._taken = 0  # by the window, when it was last whitened
         self._rank_held_at = 0  # when the latest samples last showed no more directions than were kept
 
-    @property
-    def due(self) -> bool:
+    def is_due(self, slab_has_left: bool) -> bool:
         """Whether the window has moved on enough to matter."""
-        window = self._window
-        grown = window.taken - self._taken > _GROWTH * window.count
-        return not self.latest or grown or (window.full and window.slabs[-1] is not self._newest)
+        window, latest = self._window, self.latest
+        if not latest or window.taken - self._taken > _GROWTH * window.count:
+            return True
+        if not slab_has_left:
+            return False
+        misfit = latest.whitener @ window.mean_and_covariance()[1] @ latest.whitener.T - np.eye(
+            len(latest.whitener)
+        )
+        return bool(np.vdot(misfit, misfit) > 1 / 4)  # as when a direction has lost half of its variance
 
     def renew(self, used: np.ndarray, recount: bool) -> Whitening:
         """Directions that are kept now are found to be noise only on a `recount`."""
@@ -51,7 +55,7 @@ class SlidingWhitening:
         whitening, self._resolved = self._sources(whitening, used, held, recount), len(whitening.whitener)
         self.latest = whitening if used.all() else whitening.spread_over(used, centre)
         self.variances = np.where(used & (variances > 0), variances, np.inf)
-        self._taken, self._newest = self._window.taken, self._window.slabs[-1]
+        self._taken = self._window.taken
         return self.latest
 
     def _sources(self, whitening: Whitening, used: np.ndarray, held: int | None, recount: bool) -> Whitening:
