@@ -192,7 +192,7 @@ def clock(monkeypatch):
 
 
 def dispatch_with(streams, **greeting):
-    dispatch = Dispatch(SimpleNamespace(connected=True, greeting=greeting))
+    dispatch = Dispatch(SimpleNamespace(connected=True, greeting=greeting, send=lambda *_: True))
     for _ in range(streams):
         learning = Learning(make_lane(live=True).opening())
         learning.add(Block(0, SAMPLES[:500]))
@@ -212,7 +212,10 @@ def test_for_a_starved_gateway_refits_slow_down_but_never_stop(clock):
     dispatch, begun = dispatch_with(6, slots=6), []
     for _ in range(6):
         dispatch.slow_down()
-        begun.append(bool(dispatch.begin_next()))
+        if learning := dispatch.begin_next():
+            learning.do_chore()
+            dispatch.follow(learning)
+        begun.append(bool(learning))
         clock.now += 0.03
     assert begun == [True, False, False, False, True, False]
     clock.now += 0.03

@@ -24,7 +24,7 @@ class Dispatch:
         self._due: set[Learning] = set()
         self._promised: set[Learning] = set()  # each has a worker, and is taking its snapshot
         self._jobs: dict[int, Learning] = {}
-        self._slowed_until = self._last_began = -math.inf
+        self._slowed_until = self._last_sent = -math.inf
         self._job_numbers = itertools.count(time.time_ns())  # the solver may still answer a predecessor's
 
     def follow(self, learning: Learning) -> None:
@@ -32,6 +32,7 @@ class Dispatch:
         if learning in self._promised and learning.snapshot:
             self._promised.remove(learning)
             self._jobs[job := next(self._job_numbers)] = learning
+            self._last_sent = time.monotonic()
             self._send(job)
         elif not learning.solving:
             self._promised.discard(learning)
@@ -49,7 +50,7 @@ class Dispatch:
         return time.monotonic() < self._slowed_until
 
     def slow_down(self) -> None:
-        """Begin few refits for a moment, because the gateway is short of processor time."""
+        """Send few solves to workers for a moment, because the gateway is short of processor time."""
         self._slowed_until = time.monotonic() + _SLOWED_FOR_S
 
     def begin_next(self) -> Learning | None:
@@ -57,7 +58,7 @@ class Dispatch:
         if not self._due or not self._solver.connected:
             return None
         now = time.monotonic()
-        if self.is_slowed and now < self._last_began + _SLOWED_INTERVAL_S:
+        if self.is_slowed and now < self._last_sent + _SLOWED_INTERVAL_S:
             return None
         running, slots = [*self._promised, *self._jobs.values()], self._solver.greeting["slots"]
         if len(running) >= slots:
@@ -72,7 +73,6 @@ class Dispatch:
         if first := min(line, key=attrgetter("next_solve"), default=None):
             self._due.remove(first)
             self._promised.add(first)
-            self._last_began = now
             first.begin_solve()
         return first
 
