@@ -20,18 +20,17 @@ def main(quick: bool) -> None:
     loads = (
         [(20, 32, 250, 10), (1, 64, 250, 10, ("all",))]
         if quick
-        else [(200, 32, 250, 170), (200, 32, 250, 60, (), True), (1, 256, 1000, 150, ("all",))]
+        else [(140, 32, 250, 140), (200, 32, 250, 170), (1, 256, 1000, 150, ("all",))]
     )
     harness.print_table(f"Capacity; late is over {LATE_S * 1000:.0f} ms", (measure(*load) for load in loads))
 
 
 def measure(
-    streams: int, channels: int, rate: int, seconds: int, remove: tuple[str, ...] = (), apart: bool = False
+    streams: int, channels: int, rate: int, seconds: int, remove: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     """The producers and the subscriber run in this process, on the same cores as the daemon.
 
     The streams all begin at once. They are mixed Laplacian sources, or EEG if there is something to remove.
-    `apart` gives this process one core and the gateway another. Else the kernel may leave both on one.
     """
     rows, count = round(BLOCK_S * rate), seconds * rate
     names, samples = _eeg(channels, rate, seconds) if remove else (channels, mixture(channels, count)[0])
@@ -41,11 +40,6 @@ def measure(
             stack.enter_context(Producer(daemon.listen, names, rate, name=f"s{number}", remove=remove))
             for number in range(streams)
         ]
-        if apart:
-            cores = psutil.Process().cpu_affinity()
-            stack.callback(psutil.Process().cpu_affinity, cores)
-            psutil.Process().cpu_affinity(cores[:1])
-            daemon.family()["gateway"].cpu_affinity(cores[1:])
         delays: list[float] = []
         arrived, sent_late = 0, 0
 
@@ -75,8 +69,7 @@ def measure(
     refits, skipped = (sum(status[key] for status in statuses) for key in ("refits", "refits_skipped"))
     return {
         "load": f"{streams} × {channels} channels at {rate} Hz, {seconds} s"
-        + "".join(f", remove {kind}" for kind in remove)
-        + ", apart" * apart,
+        + "".join(f", remove {kind}" for kind in remove),
         "lost": count * streams - arrived,
         "not learnt": sum(status["dropped_samples"] for status in statuses),
         "late blocks": int(np.sum(np.array(delays) > LATE_S)),
