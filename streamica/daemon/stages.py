@@ -1,6 +1,7 @@
 """Runs one stage in this process."""
 
 import contextlib
+import logging
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from streamica.daemon.logs import start_logging
 from streamica.errors import InputError, StreamicaError
 from streamica.net import sockets
 from streamica.net.keys import daemon_key
+from streamica.net.link import Host
 from streamica.net.security import Guard
 
 _LINKS = {"gateway": ["moments"], "moments": ["moments", "solver"], "solver": ["solver"]}
@@ -29,6 +31,8 @@ def run_alone(name: str, config_file: Path | None) -> None:
 def run_supervised(name: str, handle: int) -> None:
     lifeline = SupervisedLifeline(handle)
     start_logging(name, lifeline.log_level)
+    # The supervisor tells when stages are up. That two have met would be noise before another's error.
+    logging.getLogger(Host.__module__).setLevel(logging.WARNING)
     try:
         _run(name, Config.model_validate_json(lifeline.config_json), lifeline)
     except StreamicaError as error:
